@@ -6,7 +6,7 @@ use truecount_core::trace::{TraceBuffer, Traced};
 use truecount_core::{Absence, Count, CounterSet};
 
 use crate::handler::Summary;
-use crate::lbr::{Recorder, Rings};
+use crate::lbr::{Filter, Recorder};
 use crate::msr::select;
 use crate::sampler::{SamplePeriod, SamplePeriods, Sampler};
 use crate::{Driver, Erratum, Registers};
@@ -41,8 +41,8 @@ impl<R: Registers> Tracer for Driver<R> {
             let (driver, entries) = (&*group.driver, &mut group.entries);
             let lost_before = records.lost();
             let mut sampler = Sampler { map: &driver.map, events, entries, periods, records };
-            let summary = match branch_rings(events) {
-                Some(rings) => driver.sample_with_branches(&mut sampler, rings, workload)?,
+            let summary = match branch_filter(events) {
+                Some(filter) => driver.sample_with_branches(&mut sampler, filter, workload)?,
                 None => driver.sample(&mut sampler, None, workload)?,
             };
             group.write_counts(counts.iter_mut());
@@ -61,12 +61,12 @@ impl<R: Registers> Driver<R> {
     fn sample_with_branches(
         &self,
         sampler: &mut Sampler<'_, '_>,
-        rings: Rings,
+        filter: Filter,
         workload: &mut dyn FnMut(),
     ) -> Result<Summary, Absence> {
         let mut recorder = Recorder::find(self)?;
         recorder.save(&self.registers)?;
-        let started = recorder.start(&self.registers, rings).map_err(Absence::from);
+        let started = recorder.start(&self.registers, filter).map_err(Absence::from);
         let summary = started.and_then(|()| self.sample(sampler, Some(&mut recorder), workload));
         recorder.restore(&self.registers);
         summary
@@ -124,12 +124,11 @@ impl<R: Registers> Driver<R> {
     }
 }
 
-/// The rings whose branches some sampled event asks for, if any does.
-fn branch_rings(events: &[Traced]) -> Option<Rings> {
-    let asks = |ring| {
-        let mut asking = events.iter().filter(|traced| traced.last_branches && traced.period > 0);
-        asking.any(|traced| traced.event.modifiers.counts_in(ring))
-    };
-    let rings = Rings { kernel: asks(Ring::Kernel), user: asks(Ring::User) };
-    (rings.kernel || rings.user).then_some(rings)
+/// Admits every branch that some sampled event asks for, if any does.
+fn branch_filter(events: &[Traced]) -> Option<Filter> {
+    let asking = || events.iter().filter(|traced| traced.last_branches && traced.period > 0);
+    let asks = |ring| asking().any(|traced| traced.event.modifiers.counts_in(ring));
+    let unconditional = asking().any(|traced| !traced.conditional_only);
+    let filter = Filter { kernel: asks(Ring::Kernel), user: asks(Ring::User), unconditional };
+    (filter.kernel || filter.user).then_some(filter)
 }

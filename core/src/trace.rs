@@ -18,12 +18,15 @@ pub struct Traced {
     pub program_counter: bool,
     /// Whether samples carry the last branches.
     pub last_branches: bool,
+    /// Whether the last branches are only conditional ones, on a core that can filter them.
+    pub conditional_only: bool,
 }
 
 impl Traced {
     /// An event that is sampled every `period` counts, with no optional fields.
     pub const fn new(event: Event, period: u64) -> Self {
-        Self { event, period, timebase: false, program_counter: false, last_branches: false }
+        let [timebase, program_counter, last_branches, conditional_only] = [false; 4];
+        Self { event, period, timebase, program_counter, last_branches, conditional_only }
     }
 }
 

@@ -18,20 +18,24 @@ const MAX_REGISTERS: usize = 3 * MAX_ENTRIES + 4;
 
 const SUPPRESS_KERNEL: u64 = 1 << 0;
 const SUPPRESS_USER: u64 = 1 << 1;
+/// Calls, returns, jumps and far branches.
+const SUPPRESS_UNCONDITIONAL: u64 = 0x3f << 3;
 
 const CTL_ENABLE: u64 = 1 << 0;
 const CTL_KERNEL: u64 = 1 << 1;
 const CTL_USER: u64 = 1 << 2;
-const CTL_ALL_BRANCHES: u64 = 0x7f << 16;
+const CTL_CONDITIONAL: u64 = 1 << 16;
+const CTL_UNCONDITIONAL: u64 = 0x3f << 17;
 const ARCHITECTURAL_LEAF: u32 = 0x1c;
 const CAN_FILTER_RINGS: u32 = 1 << 0;
 const CAN_FILTER_BRANCHES: u32 = 1 << 1;
 
-/// The rings whose branches are recorded.
+/// Which branches are recorded.
 #[derive(Clone, Copy, Debug)]
-pub struct Rings {
+pub struct Filter {
     pub kernel: bool,
     pub user: bool,
+    pub unconditional: bool,
 }
 
 pub struct Recorder {
@@ -97,18 +101,19 @@ impl Recorder {
     }
 
     /// Starts on an empty stack.
-    pub fn start(&mut self, registers: &impl Registers, rings: Rings) -> Result<(), Fault> {
+    pub fn start(&mut self, registers: &impl Registers, filter: Filter) -> Result<(), Fault> {
         self.recording = registers.read_msr(msr::DEBUGCTL)? | debug::FREEZE_LBRS_ON_PMI;
         match self.stack.kind {
             Kind::Architectural => {
                 registers.write_msr(LBR_DEPTH, self.stack.depth.into())?;
-                registers.write_msr(LBR_CTL, architectural_control(registers, rings))?;
+                registers.write_msr(LBR_CTL, architectural_control(registers, filter))?;
             }
             Kind::Legacy { has_filter, .. } => {
                 self.stack.registers().try_for_each(|address| registers.write_msr(address, 0))?;
                 if has_filter {
-                    let suppressed =
-                        when(!rings.kernel, SUPPRESS_KERNEL) | when(!rings.user, SUPPRESS_USER);
+                    let suppressed = when(!filter.kernel, SUPPRESS_KERNEL)
+                        | when(!filter.user, SUPPRESS_USER)
+                        | when(!filter.unconditional, SUPPRESS_UNCONDITIONAL);
                     registers.write_msr(LBR_SELECT, suppressed)?;
                 }
                 self.recording |= debug::LBR;
@@ -183,10 +188,11 @@ impl Recorder {
 }
 
 /// A core that cannot filter records everything, and faults on the filter's bits.
-fn architectural_control(registers: &impl Registers, rings: Rings) -> u64 {
-    let [_, filters, ..] = registers.cpuid(ARCHITECTURAL_LEAF, 0);
-    let chosen_rings = when(rings.kernel, CTL_KERNEL) | when(rings.user, CTL_USER);
+fn architectural_control(registers: &impl Registers, filter: Filter) -> u64 {
+    let [_, abilities, ..] = registers.cpuid(ARCHITECTURAL_LEAF, 0);
+    let rings = when(filter.kernel, CTL_KERNEL) | when(filter.user, CTL_USER);
+    let kinds = CTL_CONDITIONAL | when(filter.unconditional, CTL_UNCONDITIONAL);
     CTL_ENABLE
-        | when(filters & CAN_FILTER_RINGS != 0, chosen_rings)
-        | when(filters & CAN_FILTER_BRANCHES != 0, CTL_ALL_BRANCHES)
+        | when(abilities & CAN_FILTER_RINGS != 0, rings)
+        | when(abilities & CAN_FILTER_BRANCHES != 0, kinds)
 }

@@ -84,6 +84,34 @@ fn a_stack_holds_only_the_rings_of_its_event_and_no_empty_entry() {
 }
 
 #[test]
+fn a_stack_of_conditional_branches_holds_no_other_kind() {
+    use BranchKind::*;
+    let kinds = [Conditional, Call, IndirectCall, Return, Jump, IndirectJump, Far];
+    for name in ["nehalem", "haswell", "sapphirerapids"] {
+        let recorded = [false, true].map(|conditional_only| {
+            let host = Host::named(name);
+            let mut driver = host.driver();
+            let mut traced = Traced::new(event(&driver, "cycles"), 1000);
+            (traced.last_branches, traced.conditional_only) = (true, conditional_only);
+            let mut words = [0; 100];
+            let mut records = TraceBuffer::new(&mut words);
+            let work = || {
+                for (address, kind) in (0x1000..).zip(kinds) {
+                    let operation = Operation::Branch(model::Branch { kind, target: Some(0x2000) });
+                    host.cpu().retire(Instruction { address, operation });
+                }
+                host.cpu().stall(1000);
+                host.take_interrupt();
+            };
+            trace(&mut driver, &[traced], &mut records, work).unwrap();
+            records.records().next().unwrap().branches.to_vec()
+        });
+        assert_eq!(recorded[0].len(), kinds.len(), "{name}");
+        assert_eq!(recorded[1], [[0x1000, 0x2000]], "{name}");
+    }
+}
+
+#[test]
 fn records_are_refused_where_there_are_none_or_a_debugger_has_them() {
     let refusal = |host: &Host| stacks(host, "branches", 100, || panic!("ran"));
     for name in ["amdzen4", "yonah"] {

@@ -142,12 +142,14 @@ impl<'a> Trace<'a> {
 
 fn sampling(traced: &Traced, read_format: u64) -> io::Result<Attr> {
     const BRANCH_ANY: u64 = 1 << 3;
+    const BRANCH_COND: u64 = 1 << 10;
     let mut attr = group::attr(&traced.event)?;
     attr.read_format |= read_format;
     if traced.period > 0 {
         (attr.sample_period, attr.sample_type) = (traced.period, decode::sample_type(traced));
         // With no privilege level named, the kernel takes the event's own.
-        attr.branch_sample_type = if traced.last_branches { BRANCH_ANY } else { 0 };
+        let kinds = if traced.conditional_only { BRANCH_COND } else { BRANCH_ANY };
+        attr.branch_sample_type = if traced.last_branches { kinds } else { 0 };
         attr.flags |= Flag::PreciseIp.with(traced.event.modifiers.precise());
     }
     Ok(attr)

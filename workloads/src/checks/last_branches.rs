@@ -12,7 +12,7 @@ use crate::{Expected, Finding, Session, Stage};
 const TAKEN_BRANCHES: [&str; 3] =
     ["BR_INST_RETIRED.NEAR_TAKEN", "BR_INST_RETIRED.CONDITIONAL", "branches"];
 
-/// Samples in the smallest size. With fewer, the entry that an interrupt displaces spoils r².
+/// Samples in the smallest size. With fewer, one interrupt spoils r² on a core with no filter.
 const SAMPLES: u64 = 30;
 
 /// The most branches that the event may count for each sample outside the loop: those of the
@@ -42,7 +42,8 @@ pub(super) fn lbr(session: &mut Session<'_>) -> Result<(), Finding> {
     let workload = Prepared::new(|size: u64, stopwatch| {
         let with_stacks = |event| {
             let mut traced = Traced::new(event, period);
-            traced.last_branches = true;
+            // Unfiltered, the return from each interrupt would take one of the loop's entries.
+            (traced.last_branches, traced.conditional_only) = (true, true);
             traced
         };
         // Half a period more keeps the last sample inside the loop, even with skid.

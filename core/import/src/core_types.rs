@@ -12,19 +12,24 @@ impl CoreTypes<'_> {
         self.position(spec.split_once('/')?.0)
     }
 
-    fn position(&self, name: &str) -> Option<usize> {
-        self.0.iter().position(|&known| known == name)
+    /// The position of the core type that the spec names, or else of that of the metric that uses it.
+    pub fn meant_by(&self, spec: &str, metric_pmu: &str) -> Option<usize> {
+        self.named_by(spec).or(self.position(metric_pmu))
     }
 
-    /// Calls `resolve` for the core type that the spec names, or else that of the metric that
-    /// uses it, or else for each. Equal results count once. It fails only if every call does.
+    fn position(&self, name: &str) -> Option<usize> {
+        self.0.iter().position(|known| known.eq_ignore_ascii_case(name))
+    }
+
+    /// Calls `resolve` for the core type that is [meant](Self::meant_by), or else for each. Equal
+    /// results count once. It fails only if every call does.
     pub fn resolve<T: PartialEq>(
         &self,
         spec: &Spec<'_>,
         metric_pmu: &str,
         mut resolve: impl FnMut(usize) -> Result<T, EventError>,
     ) -> Result<Vec<T>, EventError> {
-        let meant = self.named_by(spec.text()).or(self.position(metric_pmu));
+        let meant = self.meant_by(spec.text(), metric_pmu);
         let (mut found, mut errors) = (Vec::new(), Vec::new());
         for core in meant.map_or(0..self.0.len().max(1), |core| core..core + 1) {
             match resolve(core) {
@@ -33,7 +38,7 @@ impl CoreTypes<'_> {
                 Err(error) => errors.push(error),
             }
         }
-        // A fault in the terms says more than that another core type lacks the event.
+        // Prefer an error in the terms to "unknown event" from another core type.
         let rank = |error: &EventError| (error.is_unsupported(), error.unknown_name().is_some());
         errors.into_iter().min_by_key(rank).filter(|_| found.is_empty()).map_or(Ok(found), Err)
     }

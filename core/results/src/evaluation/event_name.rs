@@ -6,8 +6,8 @@ use truecount_core::event::{CorePmu, Modifiers, Spec};
 /// The parts of `cycles:u`, `cpu_core/cycles/u`, `cpu_core/cycles:u/` or `reads [uncore_imc_0]`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EventName {
-    /// The core type, on a hybrid processor.
-    pub core_type: Option<CorePmu>,
+    /// The core type, on a hybrid processor. Only a whole recording shows whether an Arm PMU is one.
+    pub core_type: Option<String>,
     /// Any other PMU, in lower case and without `uncore_`.
     pub pmu: String,
     /// The event's name or its terms, in lower case.
@@ -37,7 +37,7 @@ impl EventName {
         let pmu = instance.unwrap_or(pmu).to_ascii_lowercase();
         let core = CorePmu::from_name(&pmu);
         Self {
-            core_type: core.filter(|&core| core != CorePmu::Cpu),
+            core_type: core.filter(|&core| core != CorePmu::Cpu).map(|core| core.name().into()),
             pmu: if core.is_some() { "" } else { pmu.trim_start_matches("uncore_") }.into(),
             body: body.to_ascii_lowercase(),
             modifiers: counted(&letters),
@@ -80,7 +80,16 @@ impl EventName {
 
     /// Whether it is counted by a core or by the kernel, where user mode can be told apart.
     pub fn is_on_a_core(&self) -> bool {
-        self.pmu.is_empty() || self.pmu == "software" || self.pmu.starts_with("armv")
+        self.pmu.is_empty() || self.pmu == "software" || self.is_on_an_arm_core()
+    }
+
+    pub fn is_on_an_arm_core(&self) -> bool {
+        self.pmu.starts_with("armv") || self.pmu.starts_with("apple_")
+    }
+
+    /// The PMU whose catalog encodes it.
+    pub fn core_pmu(&self) -> CorePmu {
+        self.core_type.as_deref().and_then(CorePmu::from_name).unwrap_or(CorePmu::Cpu)
     }
 }
 

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use truecount_core::event::{CorePmu, Event};
+use truecount_import::CoreTypes;
 
 use super::event_name::EventName;
 
@@ -35,45 +36,48 @@ pub struct Finder<'a> {
     /// Filled for a core type when it is first asked for, since encoding scans a catalog.
     by_code: RefCell<HashMap<CorePmu, HashMap<Event, Vec<usize>>>>,
     encode: Encode<'a>,
-    core_types: Vec<CorePmu>,
+    core_types: Vec<String>,
     all_user_only: bool,
 }
 
 impl<'a> Finder<'a> {
     pub fn new<'n>(names: impl Iterator<Item = &'n str> + Clone, encode: Encode<'a>) -> Self {
-        let rows: Vec<_> = names.clone().map(EventName::new).collect();
-
+        let mut rows: Vec<_> = names.clone().map(EventName::new).collect();
+        set_arm_core_types(&mut rows);
+        let core_types = rows.iter().filter(|row| row.core_type.is_some());
+        let core_types = core_types.sorted_by_key(|row| (row.core_pmu(), &row.core_type));
         Self {
             by_name: index(names.map(|name| Some(name.to_ascii_lowercase()))),
             by_body: index(rows.iter().map(|row| Some(row.body.clone()))),
             by_code: RefCell::default(),
             encode,
-            core_types: rows.iter().filter_map(|row| row.core_type).sorted().dedup().collect(),
+            core_types: core_types.filter_map(|row| row.core_type.clone()).dedup().collect(),
             all_user_only: rows.iter().filter(|row| has_modes(row)).all(EventName::is_user_only),
             rows,
         }
     }
 
     /// The core types that the rows name.
-    pub fn core_types(&self) -> &[CorePmu] {
+    pub fn core_types(&self) -> &[String] {
         &self.core_types
     }
 
     /// Whether the event was recorded for a core type, and not for the processor as a whole.
     pub fn splits(&self, event: &str) -> bool {
-        let is_found_on = |core_type: &CorePmu| self.find(event, core_type.name()).is_some();
+        let is_found_on = |core_type: &String| self.find(event, core_type).is_some();
         self.find(event, "").is_none() && self.core_types.iter().any(is_found_on)
     }
 
     /// The rows for `event` in a metric for `pmu`.
     pub fn find(&self, event: &str, pmu: &str) -> Option<Found> {
         let mut wanted = EventName::new(event);
-        let named_type = wanted.core_type;
-        let metric_type = CorePmu::from_name(pmu).filter(|&core_type| core_type != CorePmu::Cpu);
-        wanted.core_type = named_type.or(metric_type);
+        // Intel's names are core types even where no row has them.
+        let intel = [CorePmu::Core, CorePmu::Atom, CorePmu::LowPower].map(CorePmu::name);
+        let types = CoreTypes(self.core_types.iter().map(String::as_str).chain(intel).collect());
+        wanted.core_type = types.meant_by(event, pmu).map(|meant| types.0[meant].into());
 
         // A bare name in a metric for one core type is first that type's.
-        let of_type = || named_type.is_none().then(|| self.of_own_type(&wanted)).flatten();
+        let of_type = || types.named_by(event).is_none().then(|| self.of_own_type(&wanted))?;
         let as_asked = of_type().or_else(|| self.named(event)).or_else(|| self.equivalent(&wanted));
         if let Some(parts) = as_asked {
             return Some(Found { parts, is_user_only: false });
@@ -88,13 +92,13 @@ impl<'a> Finder<'a> {
     }
 
     fn of_own_type(&self, wanted: &EventName) -> Option<Vec<Vec<usize>>> {
-        wanted.core_type?;
+        wanted.core_type.as_ref()?;
         self.alike(wanted, |row| row.core_type == wanted.core_type)
     }
 
     fn equivalent(&self, wanted: &EventName) -> Option<Vec<Vec<usize>>> {
         // With its E-cores off, a hybrid processor's events are recorded with no core type.
-        let bare_serves = wanted.core_type == Some(CorePmu::Core) && self.core_types.is_empty();
+        let bare_serves = wanted.core_pmu() == CorePmu::Core && self.core_types.is_empty();
         let has_type = |row: &EventName| {
             row.core_type == wanted.core_type || (row.core_type.is_none() && bare_serves)
         };
@@ -135,7 +139,7 @@ impl<'a> Finder<'a> {
         has_type: impl Fn(&EventName) -> bool,
     ) -> Option<Vec<Vec<usize>>> {
         let code = self.code(wanted)?;
-        let core_type = wanted.core_type.unwrap_or(CorePmu::Cpu);
+        let core_type = wanted.core_pmu();
         let mut by_code = self.by_code.borrow_mut();
         let codes = by_code.entry(core_type).or_insert_with(|| {
             index(self.rows.iter().map(|row| (self.encode)(&row.event, core_type)))
@@ -146,7 +150,22 @@ impl<'a> Finder<'a> {
     }
 
     fn code(&self, spec: &EventName) -> Option<Event> {
-        (self.encode)(&spec.event, spec.core_type.unwrap_or(CorePmu::Cpu))
+        (self.encode)(&spec.event, spec.core_pmu())
+    }
+}
+
+/// Arm's core PMUs are core types if there are several. `armv8_pmuv3` beside `armv8_pmuv3_0` is
+/// the same PMU without its number.
+fn set_arm_core_types(rows: &mut [EventName]) {
+    /// Far more than any CPU has. It bounds the work that a made-up recording can cause.
+    const MAX_PMUS: usize = 64;
+    let on_arm = rows.iter().filter(|row| row.is_on_an_arm_core()).unique_by(|row| &row.pmu);
+    let on_arm = Vec::from_iter(on_arm.take(MAX_PMUS).cloned());
+    let is_one_pmu = |pmu: &str| on_arm.iter().filter(|row| row.is_on(pmu)).count() == 1;
+    if on_arm.iter().filter(|row| is_one_pmu(&row.pmu)).count() > 1 {
+        for row in rows.iter_mut().filter(|row| row.is_on_an_arm_core() && is_one_pmu(&row.pmu)) {
+            row.core_type = Some(row.pmu.clone());
+        }
     }
 }
 

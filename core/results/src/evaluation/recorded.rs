@@ -19,7 +19,7 @@ use crate::Sample;
 /// Past this many of anything remembered, it is forgotten, so that memory stays bounded.
 const MAX_REMEMBERED: usize = 4096;
 
-/// The metrics that a request selects, or else each built-in one that the counts suffice for.
+/// The metrics that a request selects, or else each built-in one whose events were recorded.
 #[derive(Debug)]
 pub struct Recorded<'a> {
     sources: &'a Sources,
@@ -34,7 +34,7 @@ pub struct Recorded<'a> {
 #[derive(Debug)]
 struct Compiled {
     evaluator: Evaluator,
-    core_types: Vec<CorePmu>,
+    core_types: Vec<String>,
     answers: BTreeMap<Question, bool>,
 }
 
@@ -120,7 +120,8 @@ struct Recording<'a> {
 impl Recording<'_> {
     fn compile(self) -> Result<Compiled, Error> {
         let core_types = self.finder.core_types().to_vec();
-        let mut selection = self.request.select(self.sources, &core_types)?;
+        let of_intel = Vec::from_iter(core_types.iter().flat_map(|name| CorePmu::from_name(name)));
+        let mut selection = self.request.select(self.sources, &of_intel)?;
         selection.choose_built_in(|_| self.request.is_empty());
         let evaluator = Evaluator::new(&selection.compile(&self, true)?);
         Ok(Compiled { evaluator, core_types, answers: self.answers.into_inner() })
@@ -164,7 +165,7 @@ impl Environment for Recording<'_> {
     }
 
     fn core_types(&self) -> CoreTypes<'_> {
-        CoreTypes(self.finder.core_types().iter().map(|core_type| core_type.name()).collect())
+        CoreTypes(self.finder.core_types().iter().map(String::as_str).collect())
     }
 
     fn is_per_core_type(&self, event: &str) -> bool {

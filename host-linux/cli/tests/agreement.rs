@@ -11,7 +11,7 @@ use std::{env, iter};
 
 use serde_json::Value;
 use truecount_harness::{main, skip};
-use truecount_linux::{Machine, Meter, Plan, Request};
+use truecount_linux::{Absence, Count, Machine, Meter, Plan, Request};
 
 type Formulas = Vec<(&'static str, String)>;
 
@@ -119,9 +119,11 @@ fn phases() {
 #[test]
 fn under_multiplexing_each_metric_takes_its_counts_from_its_own_group() {
     let machine = Machine::this();
-    let counters = u64::from(machine.catalog(0).counters().general_mask().count_ones());
-    if machine.missing_pmu().is_some() || machine.is_hybrid() || counters < 4 {
-        return skip("this needs an x86 PMU with one core type");
+    let core_types = machine.cores().count();
+    let general = |core| machine.catalog(core).counters().general_mask().count_ones();
+    let counters = u64::from((0..core_types).map(general).max().unwrap_or(0));
+    if counters < 4 {
+        return skip("this needs an x86 PMU");
     }
     // `:uH` and `:uI` count the same as `:u` here, but on counters of their own. Padding keeps the
     // two metrics out of one group, so `branches:u` is in both.
@@ -132,30 +134,38 @@ fn under_multiplexing_each_metric_takes_its_counts_from_its_own_group() {
     };
     let formulas =
         vec![("a", formula("branches:uH", 1)), ("b", formula("branches:uI", 1 + padding))];
-    let is_one = |value: f64| (value - 1.0).abs() < 1e-4;
+    // A core type on which the thread did not run has no values.
+    let are_one = |values: Vec<f64>| {
+        values.len() >= 2 && values.iter().all(|value| (value - 1.0).abs() < 1e-4)
+    };
 
     let mut meter = request("task-clock:u", &formulas).open().unwrap();
     let plan = meter.plan().clone();
     let groups = hardware_groups(&plan);
     let (_, region) = meter.measure(phases).unwrap();
-    if region.counts().any(|(_, count)| count.value().is_err()) || !plan.notes().is_empty() {
+    let is_refused = |count: Count| count.value().is_err_and(|why| why != Absence::NotCounted);
+    if region.counts().any(|(_, count)| is_refused(count)) || !plan.notes().is_empty() {
         return skip(&format!("not every event counts here: {region:?}"));
     }
-    assert!(region.is_estimate() && groups.len() == 2, "{groups:?}");
-    assert!(groups.iter().all(|group| group.contains(&"branches:u")), "{groups:?}");
-    assert!(region.metrics().all(|(_, value)| value.get().is_ok_and(is_one)), "{region}");
+    assert!(region.is_estimate() && groups.len() == 2 * core_types, "{groups:?}");
+    let is_shared = |name: &&str| name.ends_with("branches:u") || name.ends_with("/branches/u");
+    assert!(groups.iter().all(|group| group.iter().any(is_shared)), "{groups:?}");
+    assert!(are_one(region.metrics().flat_map(|(_, value)| value.get()).collect()), "{region}");
     drop(meter);
 
     let workload = [env::current_exe().unwrap().into(), "--ignored".into(), "phases".into()];
     let stat = json(truecount("stat", "task-clock:u", &formulas, &workload).stderr);
     let (counts, metrics) = (&stat["samples"][0]["counts"], &stat["samples"][0]["metrics"]);
     assert_eq!(column(counts, "event"), Vec::from_iter(plan.events().iter().map(|it| it.name())));
-    assert!(column(metrics, "value").iter().all(|it| it.as_f64().is_some_and(is_one)), "{stat}");
-    assert_eq!(column(metrics, "caveats"), [&Value::Null; 2]);
+    let values = column(metrics, "value").into_iter().flat_map(Value::as_f64);
+    assert!(are_one(values.collect()), "{stat}");
+    assert_eq!(column(metrics, "caveats"), vec![&Value::Null; 2 * core_types]);
     assert!(stat["notes"][0].as_str().unwrap().starts_with("2 groups"), "{stat}");
 
     let preview = json(truecount("plan", "task-clock:u", &formulas, &[]).stdout);
     let previewed = column(&preview["groups"], "events").into_iter().map(|it| column(it, "event"));
     assert_eq!(Vec::from_iter(previewed), groups);
-    assert_eq!(column(&preview["metrics"], "group"), [0, 1]);
+    let mut own_groups = column(&preview["metrics"], "group");
+    own_groups.sort_by_key(|group| group.as_u64());
+    assert_eq!(own_groups, Vec::from_iter(0..groups.len()));
 }

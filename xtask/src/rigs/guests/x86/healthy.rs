@@ -67,14 +67,12 @@ fn on(cpu: &'static str, version: KernelVersion) -> Vec<Case> {
             |printed| printed.says("1 passed; 0 failed; 0 ignored"),
         ));
     }
-    if cpu != HYBRID {
-        let agree = boot.case(
-            format!("{title}: Meter, stat and plan agree, also under multiplexing"),
-            "sysctl -qw kernel.nmi_watchdog=1; TRUECOUNT=truecount agreement --test-threads 1",
-            |printed| printed.says("3 passed; 0 failed; 1 ignored"),
-        );
-        cases.push(agree.quick_if(is_quick));
-    }
+    let agree = boot.case(
+        format!("{title}: Meter, stat and plan agree, also under multiplexing"),
+        "sysctl -qw kernel.nmi_watchdog=1; TRUECOUNT=truecount agreement --test-threads 1",
+        |printed| printed.says("3 passed; 0 failed; 1 ignored"),
+    );
+    cases.push(agree.quick_if(is_quick));
     let claim = format!("{title}: the kernel has no complaint about the PMU");
     cases.push(boot.case(claim, "dmesg", has_no_complaint).quick_if(is_quick));
     cases

@@ -12,14 +12,14 @@ pub const MAX_EVENTS: usize = 24;
 /// Events are grouped this many at a time, so that a `u64` can hold the set that is left.
 pub const WINDOW: usize = u64::BITS as usize;
 
-/// Events, and a placement for each.
-pub struct Assignment {
+/// The events of a group so far, and a placement for each.
+pub struct GroupBuilder {
     scheduler: Scheduler,
     events: heapless::Vec<Event, MAX_EVENTS>,
     placements: [Placement; MAX_EVENTS],
 }
 
-impl Assignment {
+impl GroupBuilder {
     pub fn new(scheduler: Scheduler) -> Self {
         Self {
             scheduler,
@@ -61,13 +61,13 @@ impl<R: Registers> Driver<R> {
         countable
     }
 
-    /// The first set of `left` events that fit together. It is not inlined, so that its assignment
+    /// The first set of `left` events that fit together. It is not inlined, so that its builder
     /// is off the stack before the group makes its own.
     #[inline(never)]
     pub(crate) fn first_group(&self, events: &[Event], left: u64) -> u64 {
-        let mut assignment = Assignment::new(self.scheduler(self.trusted()));
+        let mut builder = GroupBuilder::new(self.scheduler(self.trusted()));
         select(events.iter().zip(0..u64::BITS), left)
-            .filter(|(event, _)| assignment.try_add(event).is_ok())
+            .filter(|(event, _)| builder.try_add(event).is_ok())
             .fold(0, |group, (_, position)| group | 1 << position)
     }
 }

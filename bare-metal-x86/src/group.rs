@@ -5,7 +5,7 @@ use truecount_core::event::Event;
 use truecount_core::schedule::{Placement, ScheduleError};
 use truecount_core::{Absence, Count, CounterSet};
 
-use crate::assignment::{Assignment, MAX_EVENTS};
+use crate::assignment::{GroupBuilder, MAX_EVENTS};
 use crate::program::{counters_of, global_bits};
 use crate::reading::{Entry, Reading};
 use crate::register_map::{SLOTS, rdpmc_index};
@@ -35,25 +35,25 @@ impl<R: Registers> Driver<R> {
         self.open_requests(&mut events.iter().map(|event| (event, false)))
     }
 
-    /// Not inlined, so that its assignment is off the stack while the workload runs.
+    /// Not inlined, so that its builder is off the stack while the workload runs.
     #[inline(never)]
     pub(crate) fn open_requests(
         &mut self,
         requests: &mut dyn Iterator<Item = Request<'_>>,
     ) -> Result<Group<'_, R>, ScheduleError> {
-        let mut assignment = Assignment::new(self.scheduler(self.trusted()));
+        let mut builder = GroupBuilder::new(self.scheduler(self.trusted()));
         let mut checked = heapless::Vec::<Result<Request<'_>, Absence>, MAX_EVENTS>::new();
         for request @ (event, _) in requests {
             let countable = self.check_countable(event);
             if countable.is_ok() {
-                assignment.try_add(event)?;
+                builder.try_add(event)?;
             }
             let too_many = ScheduleError::TooManyEvents { max: MAX_EVENTS };
             checked.push(countable.map(|()| request)).map_err(|_| too_many)?;
         }
 
         let smi_count = self.smi_count();
-        let mut placements = assignment.placements();
+        let mut placements = builder.placements();
         let mut entries = heapless::Vec::new();
         for request in checked {
             let entry = request.and_then(|request| {

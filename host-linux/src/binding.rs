@@ -12,7 +12,7 @@ use truecount_results::MetricInfo;
 use truecount_results::evaluation::Evaluator;
 
 use crate::aggregation::AggregateId;
-use crate::tally::{Cell, Tally};
+use crate::readings::{Cell, Readings};
 use crate::zeros::Zeros;
 use crate::{Plan, Pmu, Reading};
 
@@ -68,8 +68,8 @@ pub(crate) struct Counted<'a> {
     /// The groups of each pass.
     pub passes: &'a [Vec<usize>],
     /// One for each pass that has run.
-    pub tallies: &'a [Tally],
-    /// How many runs each tally adds up.
+    pub readings: &'a [Readings],
+    /// How many runs each of them adds up.
     pub runs: u32,
     pub id: AggregateId,
 }
@@ -84,7 +84,7 @@ pub(crate) struct Chosen {
 
 impl Counted<'_> {
     fn pass_of(&self, groups: &[usize]) -> usize {
-        let mut ran = self.passes.iter().take(self.tallies.len());
+        let mut ran = self.passes.iter().take(self.readings.len());
         groups.first().and_then(|group| ran.position(|pass| pass.contains(group))).unwrap_or(0)
     }
 
@@ -92,8 +92,8 @@ impl Counted<'_> {
     /// ran longest.
     pub fn choose(&self, event: usize, groups: &[usize]) -> Option<Chosen> {
         let wanted_pass = self.pass_of(groups);
-        let copies = self.tallies.iter().enumerate().flat_map(|(pass, tally)| {
-            tally.copies(self.id, event).map(move |(group, cell)| Chosen { pass, group, cell })
+        let copies = self.readings.iter().enumerate().flat_map(|(pass, readings)| {
+            readings.copies(self.id, event).map(move |(group, cell)| Chosen { pass, group, cell })
         });
         copies.max_by_key(|Chosen { pass, group, cell }| {
             let running = cell.reading.running;
@@ -102,11 +102,11 @@ impl Counted<'_> {
     }
 
     pub fn time(&self, tool: Tool, pass: usize) -> Option<Duration> {
-        let tally = self.tallies.get(pass)?;
+        let readings = self.readings.get(pass)?;
         match tool {
-            Tool::Duration => Some(tally.duration),
-            Tool::UserTime => tally.cpu_times.map(|[user, _]| user),
-            Tool::SystemTime => tally.cpu_times.map(|[_, system]| system),
+            Tool::Duration => Some(readings.duration),
+            Tool::UserTime => readings.cpu_times.map(|[user, _]| user),
+            Tool::SystemTime => readings.cpu_times.map(|[_, system]| system),
             _ => None,
         }
     }
@@ -120,7 +120,7 @@ impl Counted<'_> {
             });
         }
         let reading = self.choose(event, groups).map(|chosen| chosen.cell.reading);
-        let absence = self.tallies.iter().find_map(|tally| tally.absence(event));
+        let absence = self.readings.iter().find_map(|readings| readings.absence(event));
         self.zeros.check(event, absence.map_or(reading.unwrap_or_default().count(), Count::Absent))
     }
 

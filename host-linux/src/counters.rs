@@ -137,7 +137,7 @@ impl Counters {
                 Err(error) if !has_ended(target, &error) => error,
                 _ => continue,
             };
-            // The plan has seen the event itself open.
+            // The event itself opened during planning, so ENOENT here is about the cgroup.
             if scope.cgroup.is_some() && errno(&error) == Errno::ENOENT {
                 return Err(Error::Blocked(Obstacle::InactiveCgroup));
             }

@@ -12,8 +12,8 @@ use crate::{Machine, Pmu};
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedEvent {
     pub(crate) name: String,
-    /// Whether the name is the user's own label, which is shown as it is.
-    pub(crate) labelled: bool,
+    /// The event's spec, if the name is the user's own label, which is shown as it is.
+    pub(crate) labelled: Option<String>,
     /// Whether the kernel's side was wanted too, but is forbidden.
     pub(crate) confined: bool,
     pub(crate) event: Event,
@@ -51,7 +51,7 @@ impl Pmus {
 impl ResolvedEvent {
     /// An event on the core type at that position among [`Machine::cores`], which has `catalog`.
     pub(crate) fn on_core(event: Event, machine: &Machine, core: usize, catalog: &Catalog) -> Self {
-        // An event that uses `config2` or `config3` shows only by its type whose it is.
+        // With `config2` or `config3` it is a `Code::Other`, so only its `type` names its PMU.
         let is_on = |pmu: &&Arc<Pmu>| match event.code {
             Code::Other { kind, .. } => kind == pmu.pmu_type,
             _ => event.is_hardware(),
@@ -71,7 +71,7 @@ impl ResolvedEvent {
         let absence = event.modifiers.retire_latency().then_some(Absence::NotSupported);
         Self {
             name: name.into(),
-            labelled: false,
+            labelled: None,
             confined: false,
             event,
             substitute: None,
@@ -90,6 +90,11 @@ impl ResolvedEvent {
     /// The name under which it is shown. It gains `:u` if only user space could be counted.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Its event spec. That is its name, unless a `name=` term labels it.
+    pub fn spec(&self) -> &str {
+        self.labelled.as_ref().unwrap_or(&self.name)
     }
 
     /// What is counted; on a PMU with several instances, by the first.
@@ -187,7 +192,7 @@ impl ResolvedEvent {
     }
 
     pub(crate) fn confine_to_user_space(&mut self) {
-        if !self.labelled {
+        if self.labelled.is_none() {
             let has_letters = self.event.modifiers != Default::default();
             let name_is_open = self.name.ends_with('/') || has_letters;
             self.name.push_str(if name_is_open { "u" } else { ":u" });

@@ -101,7 +101,8 @@ impl Format for SysfsFormat<'_> {
     fn config(&self, event: &Event) -> Option<[u64; 4]> {
         match event.code {
             Code::Other { config, .. } => Some(config),
-            code => self.catalog?.config(event).or_else(|| own_config(self.pmu, code)),
+            // The catalog may give a fixed counter's code, as for `ref-cycles`, which takes no terms.
+            code => own_config(self.pmu, code).or_else(|| self.catalog?.config(event)),
         }
     }
 
@@ -110,6 +111,10 @@ impl Format for SysfsFormat<'_> {
             Some(catalog) if config[2..] == [0, 0] => catalog.with_config(event, config),
             _ => Event::new(Code::Other { kind: self.pmu.pmu_type, config }),
         }
+    }
+
+    fn default_event(&self) -> Option<Event> {
+        Some(self.with_config(None, [0; 4])).filter(|_| !self.pmu.is_core())
     }
 
     /// `cpu=` confines an event outside the cores to some CPUs.

@@ -70,6 +70,11 @@ impl Machine {
         Self { online: Cpus::default(), ..Self::at("/nonexistent") }.assuming(cores)
     }
 
+    /// Whether it came from [`of_cores`](Self::of_cores).
+    pub(crate) fn has_only_cores(&self) -> bool {
+        self.online.is_empty()
+    }
+
     /// This machine as if its kernel drove these core types' counters.
     #[must_use]
     pub fn assuming(mut self, cores: &[Catalog]) -> Self {
@@ -194,7 +199,7 @@ impl Machine {
             self.online.iter().map(|cpu| key(self.location(cpu))).unique().count() as f64
         };
         Some(match name {
-            _ if self.online.is_empty() => return None,
+            _ if self.has_only_cores() => return None,
             "smt_on" => f64::from(read_value(&self.cpu_folder().join("smt/active")) == Some(1)),
             "num_cpus" => read_value::<Cpus>(&self.cpu_folder().join("present"))?.len() as f64,
             "num_cpus_online" => self.online.len() as f64,

@@ -8,7 +8,7 @@ use truecount_core::metric::{Program, Undefined, Value};
 use truecount_core::{Absence, Count};
 
 use crate::binding::{Counted, Metrics};
-use crate::{Aggregation, Error, Obstacle, Plan, Request, Stat};
+use crate::{Aggregation, Error, Obstacle, Plan, Request, Stat, Target};
 
 /// Measures regions of code on the thread that opened it, without any threads that they start.
 /// Measuring allocates nothing.
@@ -51,6 +51,9 @@ impl Meter {
 
     /// A region has one sample and one pass, whatever the request said.
     pub(crate) fn new(mut plan: Plan) -> Result<Self, Error> {
+        if matches!(plan.target(), Target::Cgroups(..)) {
+            return Err(Error::Usage("a Meter has one sample: count cgroups with Stat".into()));
+        }
         (plan.options.aggregation, plan.options.no_multiplex) = (Aggregation::Whole, false);
         let program = metrics(&plan).evaluator.program();
         let (inputs, values) =
@@ -126,7 +129,7 @@ pub struct Region<'a> {
 impl<'a> Region<'a> {
     /// How long it took by the wall clock.
     pub fn duration(&self) -> Duration {
-        self.counted.tallies[0].duration
+        self.counted.readings[0].duration
     }
 
     /// Each event's name and count: those that were listed, in order, and then the metrics' own.

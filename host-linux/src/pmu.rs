@@ -10,10 +10,10 @@ use truecount_core::event::{Code, Field};
 use crate::Cpus;
 
 /// Generic and cache events, each with the names under which Arm's drivers may list it. The pairs
-/// are those of Linux's `armv8_pmuv3_perf_map` and its cache map. Apple's driver uses perf's names.
+/// are those of Linux's `armv8_pmuv3_perf_map` and its cache map.
 const ARM_NAMES: [(&str, &[&str]); 21] = [
-    ("cycles", &["cpu_cycles", "cycles"]),
-    ("instructions", &["inst_retired", "instructions"]),
+    ("cycles", &["cpu_cycles"]),
+    ("instructions", &["inst_retired"]),
     ("cache-references", &["l1d_cache"]),
     ("cache-misses", &["l1d_cache_refill"]),
     ("branches", &["br_retired", "pc_write_retired"]),
@@ -150,12 +150,15 @@ impl Pmu {
         })
     }
 
-    /// The driver's own definition of a generic or cache event, if it is Arm's and has the event.
+    /// The driver's own definition of a generic or cache event, if sysfs lists it.
     pub(crate) fn alias_for(&self, code: Code) -> Option<Alias> {
+        let (Code::Generic(_) | Code::Cache(_)) = code else { return None };
         let is_meant =
             |name: &str| Catalog::PORTABLE.event(name).is_ok_and(|event| event.code == code);
-        let (_, names) = ARM_NAMES.into_iter().find(|(generic, _)| is_meant(generic))?;
-        names.iter().find_map(|name| self.alias(name))
+        let on_arm = ARM_NAMES.into_iter().filter(|(generic, _)| is_meant(generic));
+        let on_arm = on_arm.flat_map(|(_, names)| names).map(|&name| name.to_owned());
+        let perfs = self.events().into_iter().filter(|name| is_meant(name));
+        on_arm.chain(perfs).find_map(|name| self.alias(&name))
     }
 
     pub(crate) fn field(&self, name: &str) -> Option<Field> {

@@ -52,7 +52,7 @@ impl Plan {
                 self.fit(members);
             }
         }
-        // Where all counting is forbidden, advice on the kernel's side only distracts.
+        // If all counting is forbidden, drop the advice about counting in the kernel.
         let forbids = |obstacle: &Obstacle, privilege: Privilege| match obstacle {
             Obstacle::Paranoid { needed, .. } => *needed == privilege as i32,
             _ => false,
@@ -269,14 +269,7 @@ fn slots_for(metric: &ResolvedEvent) -> ResolvedEvent {
         None if letters.is_empty() => "slots".to_owned(),
         None => format!("slots:{letters}"),
     };
-    ResolvedEvent {
-        name,
-        labelled: false,
-        event,
-        scale: 1.0,
-        unit: String::new(),
-        ..metric.clone()
-    }
+    ResolvedEvent { name, labelled: None, event, scale: 1.0, unit: String::new(), ..metric.clone() }
 }
 
 #[cfg(test)]

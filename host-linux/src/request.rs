@@ -184,7 +184,7 @@ impl<'a> Request<'a> {
         for slot in set.program().slots() {
             let mut found = Vec::new();
             if matches!(slot.kind(), SlotKind::Count | SlotKind::SourceCount | SlotKind::AggrNr) {
-                if selection.is_own(&slot) {
+                if selection.is_own(slot.name()) {
                     resolver.check_known(slot.name())?;
                 }
                 found = resolver.find(slot.name(), slot.pmu());
@@ -204,9 +204,9 @@ impl Options {
         let why = match self.aggregation {
             Aggregation::Whole => return Ok(()),
             Aggregation::Thread if !self.target.tasks().is_empty() => return Ok(()),
-            Aggregation::Thread => "--per-thread needs -p or -t",
+            Aggregation::Thread => "counts by thread need running processes or threads (-p or -t)",
             _ if self.target.cpus().is_some() => return Ok(()),
-            _ => "counts by CPU, core, die, socket or node need -a or -C",
+            _ => "counts by CPU, core, die, socket or node need CPUs as the target (-a or -C)",
         };
         Err(Error::Usage(why.into()))
     }

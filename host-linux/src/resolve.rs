@@ -1,5 +1,6 @@
 //! Resolves event specs for a machine: by the catalogs, then by sysfs and tracefs.
 
+use std::mem;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -32,10 +33,14 @@ impl<'a> Resolver<'a> {
         Self { machine, sources, cpus: None }
     }
 
-    /// The catalog of the core PMU at that position.
+    /// The catalog of the core PMU at that position. CPUID cannot be read on a core type that a
+    /// cpuset excludes, and such a type has only the common events.
     pub(crate) fn catalog(&self, core: usize) -> &'a Catalog {
         let named = self.machine.cores().nth(core).and_then(|pmu| CorePmu::from_name(pmu.name()));
-        self.sources.core(named.unwrap_or(CorePmu::Cpu))
+        let named = named.unwrap_or(CorePmu::Cpu);
+        let catalog = self.sources.core(named);
+        let suits = named == catalog.pmu() || [named, catalog.pmu()].contains(&CorePmu::Cpu);
+        if suits { catalog } else { &Catalog::PORTABLE }
     }
 
     /// What a spec stands for: one event for each core type that has it, for each tracepoint
@@ -80,11 +85,11 @@ impl<'a> Resolver<'a> {
         if let Some(label) = spec.label() {
             let is_alone = events.len() == 1;
             for event in &mut events {
-                event.name = match event.pmu() {
+                let name = match event.pmu() {
                     Some(pmu) if !is_alone => format!("{}/{label}/", pmu.name()),
                     _ => label.to_owned(),
                 };
-                event.labelled = true;
+                event.labelled = Some(mem::replace(&mut event.name, name));
             }
         }
         Ok(events)
@@ -102,7 +107,13 @@ impl<'a> Resolver<'a> {
         let loaded = |name: &str| library.core_event(name, catalog.pmu());
         let built_in = catalog.format(&loaded);
         let format = SysfsFormat::new(pmu, library, Some(&built_in));
-        let mut event = resolved(catalog.resolve_with(spec, &format)?);
+        // A spec may name this PMU even if the catalog is not that of a hybrid's core type.
+        let is_named = self.core_types().named_by(spec.text()) == Some(core);
+        let resolver = if is_named { &Catalog::PORTABLE } else { catalog };
+        let mut event = resolved(resolver.resolve_with(spec, &format)?);
+        if event.event.is_hardware() {
+            event.event.pmu = catalog.pmu();
+        }
         if let Pmus::CoreType(pmu) = &event.pmus {
             event.name = name_on(spec, pmu);
         }
@@ -196,33 +207,37 @@ impl<'a> Resolver<'a> {
         else {
             return Ok(Vec::new());
         };
-        let folder = self.machine.tracepoints().ok_or(Error::Blocked(Obstacle::NoTracefs))?;
         let (modifiers, text) = (spec.modifiers(suffixes)?, spec.to_string());
+        let tracepoint = |name: String, id| {
+            let event =
+                Event::new(Code::Other { kind: PERF_TYPE_TRACEPOINT, config: [id, 0, 0, 0] });
+            let mut resolved = ResolvedEvent::new(name, event);
+            resolved.event.modifiers = modifiers;
+            resolved
+        };
+        if self.machine.has_only_cores() {
+            return Ok(vec![tracepoint(text, 0)]);
+        }
+        let folder = self.machine.tracepoints().ok_or(Error::Blocked(Obstacle::NoTracefs))?;
         let letters = &text[spec.head().len() + 1 + pattern.len()..];
         let mut events = Vec::new();
         for system in matching(&folder, spec.head()) {
             for name in matching(&folder.join(&system), pattern) {
-                let Some(id) = read_value(&folder.join(&system).join(&name).join("id")) else {
-                    continue;
-                };
-                let mut event =
-                    Event::new(Code::Other { kind: PERF_TYPE_TRACEPOINT, config: [id, 0, 0, 0] });
-                event.modifiers = modifiers;
-                events.push(ResolvedEvent::new(format!("{system}:{name}{letters}"), event));
+                let id = read_value(&folder.join(&system).join(&name).join("id"));
+                events.extend(id.map(|id| tracepoint(format!("{system}:{name}{letters}"), id)));
             }
         }
         Ok(events)
     }
 
-    /// Refuses an unknown event in the user's own formula. If only the machine's cores are known,
-    /// any other PMU or tracepoint may exist.
+    /// Refuses an unknown event in the user's own formula. With `--cpu` there is no sysfs, so any
+    /// uncore PMU is accepted.
     pub(crate) fn check_known(&self, name: &str) -> Result<(), Error> {
         let is_outside = |spec: Spec<'_>| {
             let error = self.sources.resolve(&spec).err();
-            (spec.has_terms() || self.tracepoints(&spec).is_err())
-                && error.is_some_and(|error| error.unknown_name() == Some(spec.head()))
+            spec.has_terms() && error.is_some_and(|error| error.unknown_name() == Some(spec.head()))
         };
-        let may_exist = self.machine.online().is_empty() && Spec::parse(name).is_ok_and(is_outside);
+        let may_exist = self.machine.has_only_cores() && Spec::parse(name).is_ok_and(is_outside);
         if may_exist { Ok(()) } else { self.resolve_list(name).map(drop) }
     }
 

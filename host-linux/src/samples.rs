@@ -1,4 +1,4 @@
-//! Turns tallies into the rows of a result.
+//! Turns readings into the rows of a result.
 
 use std::time::Duration;
 
@@ -81,7 +81,7 @@ impl Counted<'_> {
         if own_cgroup.zip(self.id.cgroup).is_some_and(|((_, &own), here)| own != here) {
             return false;
         }
-        // What the machine lacks was not asked for, unless there is nothing else to show.
+        // Hide the default events that this machine lacks, unless no event can be counted.
         let is_hidden =
             event.absence.is_some() && plan.hides_unavailable && !plan.groups.is_empty();
         let is_time = matches!(event.event.code, Code::Tool(_));
@@ -90,7 +90,7 @@ impl Counted<'_> {
         // An event has no row in an aggregate that its PMU does not serve, if another has one.
         is_wanted
             && (self.choose(position, &[]).is_some()
-                || !self.tallies.iter().any(|tally| tally.has(position)))
+                || !self.readings.iter().any(|readings| readings.has(position)))
     }
 
     /// False if the PMU is that of a core type, and none of the aggregate's CPUs is of that type.
@@ -116,7 +116,7 @@ impl Counted<'_> {
         let not_counted = |detail| Some(Reason::detailed(Absence::NotCounted, detail));
         let can_only_have_slept = self.id.cgroup.is_none() && !event.event.modifiers.pinned();
         match count {
-            _ if chosen.is_some_and(|chosen| self.tallies[chosen.pass].duration.is_zero()) => {
+            _ if chosen.is_some_and(|chosen| self.readings[chosen.pass].duration.is_zero()) => {
                 row.why = not_counted("the run ended during the delay");
             }
             Count::Absent(Absence::NotCounted) if has_no_time && can_only_have_slept => {

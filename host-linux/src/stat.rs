@@ -9,7 +9,7 @@ use truecount_results::{Sample, Spreads};
 use crate::aggregation::{AggregateId, Aggregates};
 use crate::binding::Counted;
 use crate::counters::Counters;
-use crate::tally::Tally;
+use crate::readings::Readings;
 use crate::zeros::Zeros;
 use crate::{Error, Exit, HeldCommand, Obstacle, Plan, Target, Warning, samples};
 
@@ -41,11 +41,11 @@ pub struct Stat {
     pub(crate) counters: Counters,
     /// When the open interval began. `None` until the counters are started.
     pub(crate) interval_start: Option<Instant>,
-    interval: Tally,
+    interval: Readings,
     /// One for each pass of this run so far.
-    run: Vec<Tally>,
+    run: Vec<Readings>,
     /// One for each pass, over the runs that have ended.
-    sums: Vec<Tally>,
+    sums: Vec<Readings>,
     runs: u32,
     spreads: Spreads,
 }
@@ -161,7 +161,7 @@ impl Stat {
             return self.runs;
         }
         self.spreads.add(samples::samples(self.counted(&run, 1), &self.aggregates, None));
-        self.sums.resize(self.sums.len().max(run.len()), Tally::default());
+        self.sums.resize(self.sums.len().max(run.len()), Readings::default());
         self.sums.iter_mut().zip(&run).for_each(|(sum, pass)| sum.extend(pass));
         self.runs += 1;
         self.runs
@@ -175,9 +175,9 @@ impl Stat {
 
     /// The mean of the runs that have ended, with its spread; or, if none has, this run so far.
     pub fn samples(&self) -> Vec<Sample> {
-        let tallies = if self.runs == 0 { &self.run } else { &self.sums };
+        let readings = if self.runs == 0 { &self.run } else { &self.sums };
         let mut samples =
-            samples::samples(self.counted(tallies, self.runs.max(1)), &self.aggregates, None);
+            samples::samples(self.counted(readings, self.runs.max(1)), &self.aggregates, None);
         self.spreads.annotate(&mut samples);
         samples
     }
@@ -194,7 +194,7 @@ impl Stat {
         let groups = self.plan.separate_passes().len();
         if self.passes.len() > 1 {
             notes.push(format!("The command ran {groups} times, once for each group of events."));
-        } else if groups > 1 && self.sums.iter().any(Tally::was_multiplexed) {
+        } else if groups > 1 && self.sums.iter().chain(&self.run).any(Readings::was_multiplexed) {
             notes.push(format!(
                 "{groups} groups of events share the counters. Counts that ran for part of the time \
                  are estimates; --no-multiplex runs a command once for each group."
@@ -210,8 +210,8 @@ impl Stat {
         self.counted(slice::from_ref(&self.interval), 1)
     }
 
-    fn counted<'a>(&'a self, tallies: &'a [Tally], runs: u32) -> Counted<'a> {
+    fn counted<'a>(&'a self, readings: &'a [Readings], runs: u32) -> Counted<'a> {
         let Self { plan, zeros, passes, .. } = self;
-        Counted { plan, zeros, passes, tallies, runs, id: AggregateId::default() }
+        Counted { plan, zeros, passes, readings, runs, id: AggregateId::default() }
     }
 }

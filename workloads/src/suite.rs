@@ -37,8 +37,8 @@ impl<'a> Suite<'a> {
     /// check for the platform, and then the caller's `own`, which may replace built-in ones.
     ///
     /// `ring` is the adapter's [`workload_ring`](truecount_core::adapter::Pmu::workload_ring).
-    /// Under an operating system, checks run in the order of their names. On bare metal they keep
-    /// the built-in order, since later checks avoid the counters that earlier ones have failed.
+    /// Under an operating system, checks run in the order in which they are named. On bare metal
+    /// they keep the built-in order, since later checks avoid the counters that earlier ones have failed.
     pub fn new<'n>(
         ring: Ring,
         own: &'a [Check<'a>],

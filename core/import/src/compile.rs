@@ -109,14 +109,6 @@ impl<'a> Selection<'a> {
         }
         Ok(split)
     }
-
-    /// Whether one of the user's own formulas asks for the slot. An unknown name is a mistake
-    /// there, while vendors' files name events that only some machines have.
-    pub fn is_own(&self, slot: &Slot<'_>) -> bool {
-        self.own()
-            .iter()
-            .any(|own| own.formula.replace('\\', "").replace('@', "/").contains(slot.name()))
-    }
 }
 
 fn compile<'a>(
@@ -210,9 +202,8 @@ impl Machine for Answers<'_> {
 
     /// A literal without a value makes its metrics undefined, unless the user misspelt it.
     fn literal(&self, name: &str) -> Fact {
-        let is_in = |own: &Metric<'_>| own.formula.to_lowercase().contains(&format!("#{name}"));
         let is_misspelt =
-            || !PERFS_LITERALS.contains(&name) && self.selection.own().iter().any(is_in);
+            || !PERFS_LITERALS.contains(&name) && self.selection.is_own(&format!("#{name}"));
         match self.constant(name) {
             Fact::PerSample if is_misspelt() => Fact::Unknown,
             fact => fact,
@@ -228,7 +219,7 @@ impl Machine for Answers<'_> {
     }
 
     fn is_cpu(&self, pattern: &str) -> Fact {
-        let matches = self.selection.sources.is_cpu(pattern);
-        matches.map_or_else(|| self.constant("strcmp_cpuid_str"), |is| Fact::Known(is.into()))
+        let undecided = || self.environment.constant("strcmp_cpuid_str");
+        self.selection.sources.is_cpu(pattern).map_or_else(undecided, |is| Fact::Known(is.into()))
     }
 }

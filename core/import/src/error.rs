@@ -74,7 +74,7 @@ pub enum Error {
     #[error("the metric `{0}` is defined twice")]
     DefinedTwice(String),
     /// Metrics were asked for, but none is left.
-    #[error("{}", if *server_only { "none of these metrics is marked for servers" } else { "the list names no metric" })]
+    #[error("{}", if *server_only { "none of these metrics is marked for servers" } else { "no metric name was given" })]
     #[non_exhaustive]
     NoMetric {
         /// Whether only those for servers were wanted.

@@ -40,7 +40,7 @@ pub enum Encoding {
         /// The MSRs of which one takes its `config1`.
         extra_registers: Vec<u32>,
     },
-    /// On another PMU, with terms such as `event=0x4,umask=0x3` that its sysfs formats place.
+    /// On another PMU, with terms such as `event=0x4,umask=0x3` for its sysfs formats.
     Terms(String),
     /// The file does not say how Linux reaches it, as for perfmon's free-running counters.
     Unknown,
@@ -146,8 +146,8 @@ fn selector(record: Record<'_>) -> Result<u64, Broken> {
         | (umask >> 8) << 40)
 }
 
-/// Which fixed counter takes an event follows from its code. The files' own word on that is of
-/// no use, since some count the fixed counters from 0 and some from 1.
+/// The event code decides the fixed counter. The files' own number for it is ignored, since some
+/// count from 0 and some from 1.
 fn allowed_counters(record: Record<'_>) -> Result<CounterSet, Broken> {
     let listed = record.text("Counter")?.to_ascii_lowercase();
     if listed.is_empty() || listed.starts_with("fixed") {

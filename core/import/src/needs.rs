@@ -4,7 +4,7 @@ use truecount_core::metric::{Program, Register};
 
 use crate::Error;
 
-/// What the names in all the metrics' lists may come to. Many metrics that refer to one long formula
+/// The limit on event names in all the metrics' lists. Many metrics that refer to one long formula
 /// each list all its events, so the lists can be the square of the input. They are never longer than
 /// the formulas without references, and so this is the limit of a catalog file.
 pub(crate) const MAX_MIB: usize = 64;

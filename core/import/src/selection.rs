@@ -18,6 +18,8 @@ pub struct Selection<'a> {
     definitions: Vec<Metric<'a>>,
     loaded: Range<usize>,
     chosen: Vec<usize>,
+    /// What the caller's own formulas name, unescaped and in lower case.
+    own_operands: HashSet<String>,
     pub(crate) constants: HashMap<String, f64>,
 }
 
@@ -60,7 +62,10 @@ impl<'a> Selection<'a> {
         let loaded = defined.iter().copied().chain(sources.library().metrics());
         let loaded = add_layer(&mut definitions, loaded);
         add_layer(&mut definitions, cores.iter().flat_map(builtin::metrics));
-        Self { sources, definitions, loaded, chosen: Vec::new(), constants: HashMap::new() }
+        let unescape = |name: &str| name.replace('\\', "").replace('@', "/").to_lowercase();
+        let own_operands = own.iter().flat_map(Metric::operands).map(unescape).collect();
+        let (chosen, constants) = Default::default();
+        Self { sources, definitions, loaded, chosen, own_operands, constants }
     }
 
     /// Gives a value to a `#literal`, `source_count` or `aggr_nr`. It overrides the machine's.
@@ -78,8 +83,10 @@ impl<'a> Selection<'a> {
         &self.chosen
     }
 
-    pub(crate) fn own(&self) -> &[Metric<'a>] {
-        &self.definitions[..self.loaded.start]
+    /// Whether one of the user's own formulas has this event or `#literal`. An unknown name is a
+    /// mistake there, while vendors' files name events that only some machines have.
+    pub fn is_own(&self, name: &str) -> bool {
+        self.own_operands.contains(&name.to_lowercase())
     }
 
     fn built_in(&self) -> Range<usize> {

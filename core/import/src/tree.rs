@@ -141,3 +141,15 @@ pub(crate) fn architecture_of(file: &Path) -> Option<PathBuf> {
     let file = file.canonicalize().ok()?;
     file.ancestors().skip(1).find(|folder| folder.join(MAPFILE).is_file()).map(Path::to_path_buf)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_built_in_catalog_has_identities() {
+        let without =
+            Vec::from_iter(Catalog::names().filter(|name| identities_of(name).is_empty()));
+        assert_eq!(without, [""; 0]);
+    }
+}

@@ -1,4 +1,4 @@
-//! Events of PMUs outside the cores, whose fields only sysfs can place.
+//! Events of PMUs outside the cores, whose bit layout is known only from sysfs.
 
 use crate::event::Encoding;
 use crate::record::{Broken, Record};

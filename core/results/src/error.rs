@@ -22,7 +22,10 @@ pub enum Error {
     /// The file holds only white space.
     #[error("the file is empty")]
     Empty,
-    /// No count was found in the file.
+    /// A saved result has no content.
+    #[error("the result holds neither samples nor checks")]
+    EmptyResult,
+    /// No count was found in a recording.
     #[error("the file holds no counts")]
     NoCounts,
     /// The file is of a known type that is not read. The text says what to do.

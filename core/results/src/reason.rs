@@ -49,7 +49,8 @@ impl Reason {
         Self::new(known.map(|(_, absence)| absence), text)
     }
 
-    /// Why the count is absent; for a metric, the first that it lacks. A saved metric has none.
+    /// Why the count is absent. A metric has that of a count that it lacks, `NotRecorded` first,
+    /// and a saved metric has none.
     pub fn absence(&self) -> Option<Absence> {
         self.absence
     }

@@ -20,6 +20,8 @@ pub struct Distrust<'a> {
     /// Failed events that are in no catalog, such as tracepoints, in lower case.
     unresolved: BTreeSet<String>,
     origin: Option<(String, Verification)>,
+    /// Labels from `name=` terms, each with its event spec.
+    labels: Vec<(String, String)>,
     /// A cache, since looking a name up takes far longer than evaluating a sample.
     answers: HashMap<String, bool>,
 }
@@ -27,9 +29,9 @@ pub struct Distrust<'a> {
 impl<'a> Distrust<'a> {
     /// Distrusts nothing.
     pub fn none(sources: &'a Sources) -> Self {
-        let (cpus, unresolved, answers) = Default::default();
+        let (cpus, unresolved, labels, answers) = Default::default();
         let catalogs = sources.cores().to_vec();
-        Self { sources, catalogs, cpus, unresolved, origin: None, answers }
+        Self { sources, catalogs, cpus, unresolved, origin: None, labels, answers }
     }
 
     /// Distrusts what failed in `verification`, which the notes call `name`.
@@ -104,13 +106,24 @@ impl<'a> Distrust<'a> {
         answer
     }
 
+    /// Makes a label stand for its event spec in [`mark`](Self::mark).
+    pub fn label(&mut self, label: &str, spec: &str) {
+        self.labels.push((label.to_owned(), spec.to_owned()));
+    }
+
     /// Flags each count of a distrusted event, and each metric that depends on one.
     pub fn mark(&mut self, sample: &mut Sample) {
         if self.origin.is_none() {
             return;
         }
         let mut flag = |event: &str, caveats: &mut Vec<Caveat>| {
-            let caveat = self.distrusts(event).then(|| Caveat::Distrusted { event: event.into() });
+            let labelled = self.labels.iter().filter(|(label, _)| label == event);
+            let specs = Vec::from_iter(labelled.map(|(_, spec)| spec.clone()));
+            let is_distrusted = match specs.is_empty() {
+                true => self.distrusts(event),
+                false => specs.iter().any(|spec| self.distrusts(spec)),
+            };
+            let caveat = is_distrusted.then(|| Caveat::Distrusted { event: event.into() });
             caveats.extend(caveat.filter(|caveat| !caveats.contains(caveat)));
         };
         for count in &mut sample.counts {

@@ -48,6 +48,10 @@ pub trait Format {
     fn config(&self, event: &Event) -> Option<[u64; 4]>;
     /// The event with other `config` words, or a new one that has them.
     fn with_config(&self, event: Option<Event>, config: [u64; 4]) -> Event;
+    /// The event of a spec that names only the PMU, as `msr//` does, if the PMU has one.
+    fn default_event(&self) -> Option<Event> {
+        None
+    }
     /// Whether the caller handles this term itself.
     fn skips(&self, _term: &str) -> bool {
         false
@@ -75,7 +79,8 @@ impl Spec<'_> {
             let letters = encoder.apply_intel_suffix(suffix)?.unwrap_or(suffix);
             modifiers.add(letters).map_err(|problem| self.error(problem, suffix))?;
         }
-        let event = encoder.event.ok_or_else(|| self.error(Problem::Missing, self.head()))?;
+        let event = encoder.event.or_else(|| format.default_event());
+        let event = event.ok_or_else(|| self.error(Problem::Missing, self.head()))?;
         Ok(Event { modifiers, ..event })
     }
 }

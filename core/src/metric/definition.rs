@@ -1,6 +1,6 @@
 //! A metric as its author wrote it.
 
-use super::lexer::number_length;
+use super::lexer::{Lexer, Token, number_length};
 
 /// A named formula and its metadata. Text that the author left out is empty.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +62,21 @@ impl<'a> Metric<'a> {
     /// The groups that it belongs to.
     pub fn groups(&self) -> impl Iterator<Item = &'a str> + use<'a> {
         self.groups.split(';').map(str::trim_ascii).filter(|group| !group.is_empty())
+    }
+
+    /// The events, metrics and `#literals` in its formula, as written, up to any syntax error.
+    pub fn operands(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        let (formula, mut lexer) = (self.formula, Lexer::new(self.formula, 0));
+        core::iter::from_fn(move || {
+            loop {
+                match lexer.next().ok()? {
+                    Token::Ident(name) | Token::Query(_, name) => return Some(name.written),
+                    Token::Literal(_) => return formula.get(lexer.start..lexer.end),
+                    Token::Number(_) | Token::Symbol(_) => {}
+                    Token::End => return None,
+                }
+            }
+        })
     }
 
     /// The factor and the unit of [`scale_unit`](Self::scale_unit). With no factor, it is 1.

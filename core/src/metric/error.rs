@@ -32,6 +32,8 @@ pub enum Cause {
     NumberTooLarge,
     #[error("no value is known for")]
     UnknownFact,
+    #[error("the CPU is not known well enough for")]
+    UnknownCpu,
     #[error("no metric or group is named")]
     UnknownMetric,
     #[error("it refers to itself")]
@@ -153,7 +155,7 @@ impl fmt::Display for CompileError {
             ExpectedValue | ExpectedOperator | ExpectedClose | ExpectedComma | ExpectedElse => {
                 write!(f, "{cause}, found `{subject}`")
             }
-            StrayCharacter | Unmatched | UnknownFact | UnknownMetric => {
+            StrayCharacter | Unmatched | UnknownFact | UnknownCpu | UnknownMetric => {
                 write!(f, "{cause} `{subject}`")
             }
             _ => write!(f, "{cause}"),

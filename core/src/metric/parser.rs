@@ -279,6 +279,7 @@ impl State<'_, '_, '_> {
         match fact {
             Fact::Known(value) => Ok(self.parser.graph.constant(value)),
             Fact::PerSample => Ok(self.parser.graph.slot(kind, name, name.hash(), self.source)),
+            Fact::Unknown if kind == SlotKind::CpuMatch => Err(Cause::UnknownCpu),
             Fact::Unknown => Err(Cause::UnknownFact),
         }
     }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use truecount_core::catalog::Catalog;
 use truecount_core::event::Code;
+use truecount_core::metric::Metric;
 use truecount_results::evaluation::Recorded;
 use truecount_results::{Absence, DecimalMark, RecordingOptions, Run, Sample};
 
@@ -56,9 +57,16 @@ pub fn run(args: Args) -> Result<Status> {
     if request.is_empty() && sources.library().metrics().len() > 0 {
         say("the metrics of --catalog are not shown: select them with -M NAME or -M all");
     }
+    let asks_for_the_cpu = |metric: Metric<'_>| metric.formula.contains("strcmp_cpuid_str");
+    if args.catalogs.cpu.is_none() && sources.library().metrics().any(asks_for_the_cpu) {
+        say(
+            "some metrics depend on the CPU's revision, and are wrong for some: give it with --cpu",
+        );
+    }
     let mut metrics = Recorded::new(&sources, &request).map_err(with_advice)?;
     let mut distrust = args.trust.load(&sources)?;
     let mut input = Input::open(&args.file)?;
+    input.is_recording = true;
     // A progress bar would mix with a result on the same terminal.
     if args.output.output.is_some() || !io::stdout().is_terminal() {
         input = input.with_progress();

@@ -26,7 +26,7 @@ pub struct EventRow {
     pub kind: Option<u32>,
     pub config: Option<String>,
     pub config1: Option<String>,
-    /// For a PMU whose fields only sysfs can place.
+    /// For a PMU whose bit layout is known only from sysfs.
     pub terms: Option<String>,
     pub exclude_user: bool,
     pub exclude_kernel: bool,
@@ -106,7 +106,7 @@ impl EventRow {
                 row.extra_msr = ExtraMsr::of(&placed[0]);
                 row.counters = Some(counters.iter().map(|counter| counter.to_string()).collect());
             }
-            Err(obstacle) => row.why = Some(obstacle.to_string()),
+            Err(error) => row.why = Some(error.to_string()),
         }
         row
     }

@@ -22,6 +22,8 @@ pub struct Input {
     pub name: String,
     /// Whether it is a pipe or a terminal, and so may still be growing.
     pub is_stream: bool,
+    /// Whether it should hold the output of perf stat.
+    pub is_recording: bool,
     size: u64,
     file: Box<dyn Read + Send>,
 }
@@ -36,7 +38,8 @@ impl Input {
         };
         let opened = file.and_then(|file| Ok((file.metadata()?, Box::new(file))));
         let (metadata, file) = opened.with_context(|| format!("cannot read {name}"))?;
-        Ok(Self { name, is_stream: !metadata.is_file(), size: metadata.len(), file })
+        let (is_stream, size) = (!metadata.is_file(), metadata.len());
+        Ok(Self { name, is_stream, is_recording: false, size, file })
     }
 
     /// Shows on the terminal how much of a long file has been read.
@@ -72,12 +75,12 @@ impl Input {
         if skipped > QUOTED_LINES {
             say(format_args!("{name}: skipped {skipped} such lines in all"));
         }
-        result
-            .map_err(|error| error.downcast().map_or_else(|other| other, |own| explain(name, own)))
+        let explain = |error| explain(name, self.is_recording, error);
+        result.map_err(|error| error.downcast().map_or_else(|other| other, explain))
     }
 }
 
-fn explain(name: &str, error: Error) -> anyhow::Error {
+fn explain(name: &str, is_recording: bool, error: Error) -> anyhow::Error {
     let advice = match &error {
         Error::Line(BadLine { problem: Problem::Unreadable(_), .. }) => {
             "\nTo skip such lines, pass --skip-unreadable."
@@ -85,7 +88,9 @@ fn explain(name: &str, error: Error) -> anyhow::Error {
         Error::Line(BadLine { problem: Problem::Ambiguous(_), .. }) => {
             "\nGive the decimal mark with --decimal-mark point or --decimal-mark comma."
         }
-        Error::Empty => ". perf stat prints to standard error: save that with -o or 2>",
+        Error::Empty if is_recording => {
+            ". perf stat prints to standard error: save that with -o or 2>"
+        }
         Error::NoCounts => {
             ". Counts are the output of perf stat (not with --metric-only), a result saved as \
              JSON, a JSON object from event to count, or lines of event and count"

@@ -67,6 +67,9 @@ pub fn with_advice(error: Error) -> anyhow::Error {
         Error::Formula { cause, excerpt, .. } if cause.cause() == Cause::UnknownFact => {
             return anyhow!("{cause} (--set gives it one){excerpt}");
         }
+        Error::Formula { cause, excerpt, .. } if cause.cause() == Cause::UnknownCpu => {
+            return anyhow!("{cause} (give its MIDR or full identity with --cpu){excerpt}");
+        }
         _ => return error.into(),
     };
     anyhow!("{error} ({advice})")

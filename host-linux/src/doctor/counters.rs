@@ -53,14 +53,14 @@ fn of_group(group: &[Placed], is_guest: bool) -> Vec<State> {
         (Diagnosis { fixed: Some(_), name, .. }, None) => format!("the counter of {name}"),
         _ => format!("counter {} of the {} in a full group", position + 1, group.len()),
     };
-    let (mut broken, mut sound, mut unexamined) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut broken, mut working, mut unexamined) = (Vec::new(), Vec::new(), Vec::new());
     for (position, (diagnosis, counter)) in group.iter().enumerate() {
         let intended = diagnosis.fixed.map_or_else(|| name(position), |fixed| fixed.to_string());
         let mut skip = |why: &str| unexamined.push(format!("{intended} {why}"));
         let is_displaced = diagnosis.fixed.zip(*counter).is_some_and(|(own, given)| own != given);
         match diagnosis.health {
             _ if is_displaced => skip("is in use or is not offered"),
-            Health::Healthy(_) => sound.push(name(position)),
+            Health::Healthy(_) => working.push(name(position)),
             // KVM also offers a guest the counters that its host has pinned.
             Health::Faulty(Fault::Stuck) if is_guest => {
                 broken.push(Warning::StuckInGuest(name(position)))
@@ -83,13 +83,13 @@ fn of_group(group: &[Placed], is_guest: bool) -> Vec<State> {
         return broken.into_iter().map(State::Degraded).collect();
     }
     let is_named = group.iter().any(|(diagnosis, at)| diagnosis.fixed.or(*at).is_some());
-    let counted = match sound.len() {
+    let counted = match working.len() {
         0 => "None could be examined".to_owned(),
-        _ if is_named => format!("Sound: {}", sound.join(", ")),
-        sound => format!("Sound: {sound} of {}", group.len()),
+        _ if is_named => format!("Working: {}", working.join(", ")),
+        working => format!("Working: {working} of {}", group.len()),
     };
     let detail = Vec::from_iter([counted].into_iter().chain(unexamined)).join("; ");
-    vec![if sound.is_empty() { State::Failed(detail) } else { State::Works(detail) }]
+    vec![if working.is_empty() { State::Failed(detail) } else { State::Works(detail) }]
 }
 
 #[cfg(test)]
@@ -135,7 +135,7 @@ mod tests {
             ];
             assert_eq!(
                 describe(&group, false),
-                ["true Sound: fixed0; fixed1 is in use or is not offered"]
+                ["true Working: fixed0; fixed1 is in use or is not offered"]
             );
         }
     }

@@ -68,11 +68,11 @@ impl<'a> Program<'a> {
     fn validate(&self, named: &[&Check<'_>]) -> Result<(), &'static str> {
         let expected = self.lists.is_empty().then_some(TLB_MISS_COST);
         if !named.iter().map(|check| check.name()).eq(expected) {
-            Err("a program goes either with -e EVENTS or with the check tlb-miss-cost")
+            Err("a program goes either with events (-e) or with the check tlb-miss-cost")
         } else if !self.words.iter().any(|word| word.to_string_lossy().contains(SIZE)) {
-            Err("no word after -- holds {n}, so the program would not learn its size")
+            Err("no argument of the program holds {n}, so it would not learn its size")
         } else if self.slope.is_some_and(|slope| slope <= 0.0 || !slope.is_finite()) {
-            Err("--slope must be a number above 0")
+            Err("the slope must be a number above 0")
         } else {
             Ok(())
         }
@@ -119,7 +119,7 @@ impl<'a> Launcher<'a> {
             events.extend(resolver.resolve_list(list)?.into_iter().flat_map(|(_, found)| found));
         }
         if events.is_empty() && !program.lists.is_empty() {
-            return Err(Usage("-e names no event".into()));
+            return Err(Usage("no event name was given".into()));
         }
         let (obstacles, error) = Default::default();
         Ok(Self { program, machine, events, should_stop, obstacles, error })

@@ -1,6 +1,6 @@
 //! Event specs against small sysfs trees.
 
-use truecount_linux::{Absence, Machine, ResolvedEvent, Resolver, Sources, Spec};
+use truecount_linux::{Absence, Catalog, Machine, ResolvedEvent, Resolver, Sources, Spec};
 
 use crate::support::machine;
 
@@ -9,6 +9,8 @@ const SERVER: &str = "
     cpu/format/event=config:0-7,32-35
     cpu/format/umask=config:8-15
     cpu/format/ldlat=config1:0-15
+    cpu/format/cmask=config:24-31
+    cpu/events/ref-cycles=event=0x3c,umask=0x1
     cpu/events/loads=event=0x1cd,umask=0x1,ldlat=30
     cpu/events/doubled=event=0x3c
     cpu/events/doubled.scale=2
@@ -121,6 +123,8 @@ fn an_uncore_event_is_one_event_over_all_instances() {
             // `read` is also a raw code, 0xead.
             ("ddr0/read/", "ddr0/read/ 30.0=2 30.1=100"),
             ("ddr0/port=3,read/", "ddr0/port=3,read/ 30.0=2 30.1=103"),
+            ("ddr0//", "ddr0// 30.0=0"),
+            ("ddr0/name=zero/", "zero 30.0=0"),
             ("ddr0/r12/", "ddr0/r12/ 30.0=12"),
             ("UNC_M_WRITES", "UNC_M_WRITES 20.0=9 21.0=9"),
         ],
@@ -149,6 +153,29 @@ fn each_core_type_gets_an_event_of_its_own() {
             ("page-faults", "page-faults 1.0=2"),
         ],
     );
+}
+
+fn attributes(tree: &str, cores: &[Catalog], spec: &str) -> Vec<(u32, u64)> {
+    let (_root, machine) = machine(tree);
+    let sources = Sources::with_cores(None, cores.to_vec(), &[""; 0]).unwrap();
+    let events = Resolver::new(&machine, &sources).resolve(&Spec::parse(spec).unwrap()).unwrap();
+    let attributes = events.iter().flat_map(ResolvedEvent::attributes);
+    attributes.map(|(kind, config)| (kind, config[0])).collect()
+}
+
+#[test]
+fn a_term_on_a_generic_event_applies_to_the_kernels_code_and_not_a_fixed_counters() {
+    let cores = Vec::from_iter(Catalog::named("sapphirerapids"));
+    assert_eq!(attributes(SERVER, &cores, "cpu/ref-cycles,cmask=1/"), [(4, 0x100_013c)]);
+}
+
+#[test]
+fn a_core_type_without_a_catalog_takes_raw_codes_and_none_of_the_other_types_names() {
+    let p_cores = [Catalog::named("alderlake").next().unwrap()];
+    for cores in [p_cores, [Catalog::named("alderlaken").next().unwrap()]] {
+        assert_eq!(attributes(HYBRID, &cores, "cpu_atom/event=0x3c/"), [(10, 0x3c)]);
+    }
+    assert_eq!(attributes(HYBRID, &p_cores, "BR_INST_RETIRED.COND"), [(4, 0x11c4)]);
 }
 
 #[test]

@@ -3,7 +3,9 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use truecount_linux::{Aggregation, Error, Machine, Request, Sample, Sources, Stat, Target};
+use truecount_linux::{
+    Aggregation, Cgroup, Error, Machine, Request, Sample, Sources, Stat, Target,
+};
 
 use crate::support::{can_count, machine, skip};
 
@@ -92,6 +94,21 @@ fn each_cpu_gives_a_sample_for_each_interval_and_the_intervals_add_up() {
     assert!(intervals[0][0].time < intervals[1][0].time);
     let sum = first_count(&intervals[0][0]) + first_count(&intervals[1][0]);
     assert!((first_count(&stat.samples()[0]) / sum - 1.0).abs() < 1e-9);
+}
+
+#[test]
+fn a_cgroup_gives_a_sample_of_its_own_and_no_meter() {
+    let Ok(root) = Cgroup::open("/") else { return skip("no cgroups are mounted") };
+    let target = Target::Cgroups(vec![root], Machine::this().online().clone());
+    let request = Request::default().events("page-faults").target(target);
+    let mut stat = Stat::new(request.clone().plan().unwrap());
+    if stat.plan().groups().is_empty() {
+        return skip("this user may not count cgroups");
+    }
+    stat.run(dd).unwrap();
+    let [sample] = &stat.samples()[..] else { panic!("{:?}", stat.samples()) };
+    assert!(sample.cgroup.as_deref() == Some("/") && first_count(sample) > 10.0, "{sample:?}");
+    assert!(matches!(request.open(), Err(Error::Usage(_))));
 }
 
 /// The PMUs have the software PMU's type, so `work` counts page faults on both core types.

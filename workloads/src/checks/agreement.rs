@@ -90,7 +90,7 @@ fn against_general(
     references: CounterSet,
     iterations: u64,
 ) -> Result<(), Finding> {
-    let mut result = Err(Finding::skip("no sound general counter is left to compare it with"));
+    let mut result = Err(Finding::skip("no working general counter is left to compare it with"));
     for reference in references.iter() {
         probe.arm_alone(EnableFlags::COUNTING)?;
         if probe.counters.arm(reference, equivalent, EnableFlags::COUNTING).is_err() {

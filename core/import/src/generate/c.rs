@@ -50,7 +50,7 @@ impl Header<'_> {
         let prefix = self.prefix;
         writeln!(
             f,
-            "\n/* Each event's spelling for truecount_lookup, its code, and its extra MSR's value. */"
+            "\n/* Each event's spec for truecount_lookup, its code, and its extra MSR's value. */"
         )?;
         writeln!(f, "static const struct {prefix}_event {{")?;
         writeln!(f, "    const char *spelling;\n    uint64_t config, config1;")?;

@@ -173,7 +173,7 @@ impl Display for Number {
     }
 }
 
-/// A constant expression for an event. Of its modifiers, only the ring means anything without Linux.
+/// A constant expression for an event. Of its modifiers, only `u` and `k` apply outside Linux.
 struct EventValue<'a>(&'a Event);
 
 impl Debug for EventValue<'_> {

@@ -180,7 +180,7 @@ enum Remark {
 }
 
 impl Binding {
-    /// Unless the user chose the metrics, those that the sample does not suffice for are dropped.
+    /// Unless the user chose the metrics, those whose events the sample lacks are dropped.
     pub fn new(
         mut evaluator: Evaluator,
         finder: &Finder<'_>,
@@ -241,14 +241,14 @@ impl Binding {
             {
                 remark.apply_to(row);
                 if any_doubtful && row.value.is_some() {
-                    self.pass_on_doubts(row, needs, sample);
+                    self.inherit_caveats(row, needs, sample);
                 }
             }
             sample.metrics = rows;
         }
     }
 
-    fn pass_on_doubts(&self, metric: &mut MetricRow, needs: &[usize], sample: &Sample) {
+    fn inherit_caveats(&self, metric: &mut MetricRow, needs: &[usize], sample: &Sample) {
         let parts = needs.iter().flat_map(|&slot| self.origins[slot].parts());
         let rows = parts.map(|rows| serving(rows, sample));
         // Events of one group run for the same share of the time.

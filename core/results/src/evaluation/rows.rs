@@ -7,7 +7,7 @@ use truecount_core::metric::{Batch, Input, Program, Slot, SlotKind, Undefined, V
 use super::Evaluator;
 use super::evaluator::Shown;
 use crate::batch::{self, Columns, LANES};
-use crate::{Caveat, MetricRow, Reason};
+use crate::{Absence, Caveat, MetricRow, Reason};
 
 /// One slot's number in one sample, or why there is none. Clocks and times are in nanoseconds.
 pub type SlotValue = Result<f64, Reason>;
@@ -110,7 +110,7 @@ impl<'a> RowWriter<'a> {
             }
             other => Reason::new(None, other.to_string()),
         });
-        let out_of_range = shown.is_share && scaled.is_ok_and(is_outside_a_whole);
+        let out_of_range = shown.is_share && scaled.is_ok_and(is_outside_0_to_100);
         MetricRow {
             info: shown.info.clone(),
             value: value.get().ok(),
@@ -123,8 +123,8 @@ impl<'a> RowWriter<'a> {
     }
 }
 
-/// Rounding alone is no reason for doubt.
-fn is_outside_a_whole(percent: f64) -> bool {
+/// Allows 0.05 points for rounding.
+fn is_outside_0_to_100(percent: f64) -> bool {
     !(-0.05..=100.05).contains(&percent)
 }
 
@@ -144,6 +144,7 @@ fn lacking(program: &Program<'_>, needs: &[usize], readings: &[SlotValue]) -> Re
             more => format!("{} and {more} more ({why})", names.join(", ")),
         }
     });
-    let absence = needs.iter().find_map(|&slot| readings[slot].as_ref().err()?.absence());
+    let absences = needs.iter().filter_map(|&slot| readings[slot].as_ref().err()?.absence());
+    let absence = absences.min_by_key(|&absence| absence != Absence::NotRecorded);
     Reason::new(absence, format!("needs {}", parts.join("; ")))
 }

@@ -83,12 +83,12 @@ impl<'a> Reader<'a> {
                 _ => Err(Error::TooLarge("32,768 rows over all scopes")),
             }
         })?;
-        verification.map(Saved::Checks).or(history.map(Saved::Counts)).ok_or(Error::NoCounts)
+        verification.map(Saved::Checks).or(history.map(Saved::Counts)).ok_or(Error::EmptyResult)
     }
 
     /// Reads the verdicts of a saved result or a serial log.
     pub fn verification(self) -> Result<Verification, Error> {
-        self.result(|_, _| Err(Error::NotVerdicts))?.ok_or(Error::NoCounts)
+        self.result(|_, _| Err(Error::NotVerdicts))?.ok_or(Error::EmptyResult)
     }
 
     /// The text as UTF-8, for a parser of another format.

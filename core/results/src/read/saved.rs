@@ -51,7 +51,7 @@ pub fn read<E: From<Error>>(
             (Some(verification), true) if is_first => return Ok(Some(verification)),
             (Some(_), _) => return Err(Error::SeveralResults.into()),
             (None, true) if document.has_samples => return Ok(None),
-            (None, true) => return Err(Error::NoCounts.into()),
+            (None, true) => return Err(Error::EmptyResult.into()),
             (None, false) => is_first = false,
         }
     }

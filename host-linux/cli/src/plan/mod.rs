@@ -13,8 +13,8 @@ use crate::trust::TrustArgs;
 
 /// Show the groups and counters that stat would use for a command
 ///
-/// With --cpu, or with no PMU, the catalog stands in for the kernel. Where a #literal is neither
-/// set nor known, both branches of a condition on it are planned for.
+/// With --cpu, or with no PMU, the catalog stands in for the kernel. Where only the machine could
+/// tell a #literal, such as #smt_on, both branches of a condition on it are planned for.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Events, as perf's -e takes them; repeatable

@@ -72,7 +72,7 @@ impl Preview {
 
         for (at, event) in all.iter().enumerate() {
             let is_hardware = event.event().is_hardware();
-            let by_catalog = Spec::parse(event.name()).and_then(|spec| sources.resolve(&spec));
+            let by_catalog = Spec::parse(event.spec()).and_then(|spec| sources.resolve(&spec));
             let is_lacking = by_catalog.is_err_and(|error| error.is_unsupported());
             let blocked = is_hardware || is_lacking && event.absence().is_some();
             let why = match event.absence() {
@@ -99,8 +99,8 @@ impl Preview {
                 _ if !unknown.is_empty() => Some(format!("it also needs {}", unknown.join(", "))),
                 _ => members.is_empty().then(|| "it needs no counter".into()),
             };
-            let names = events.iter().map(|&at| all[at].name().to_owned());
-            let distrusted = names.filter(|name| distrust.distrusts(name)).collect();
+            let distrusted = events.iter().filter(|&&at| distrust.distrusts(all[at].spec()));
+            let distrusted = distrusted.map(|&at| all[at].name().to_owned()).collect();
             SetRow { name, group, why, distrusted }
         };
         let metrics = plan.metrics().map(|(info, events)| row(info.label().into(), events));
@@ -152,7 +152,7 @@ impl Preview {
 
 /// Why an event that is not a core's is on none of its counters.
 fn elsewhere(event: &ResolvedEvent, sources: &Sources) -> String {
-    let Ok(spec) = Spec::parse(event.name()) else {
+    let Ok(spec) = Spec::parse(event.spec()) else {
         return ScheduleError::NotOnCounters.to_string();
     };
     let listed =
@@ -172,15 +172,15 @@ impl Group {
     fn new(plan: &Plan, members: &[usize], distrust: &mut Distrust<'_>) -> Self {
         let placements = plan.place(members).unwrap_or_default();
         let row = |(position, &event): (usize, &usize)| {
-            let (name, placement) = (plan.events()[event].name(), placements.get(position));
+            let (event, placement) = (&plan.events()[event], placements.get(position));
             AssignmentRow {
-                event: name.into(),
+                event: event.name().into(),
                 counter: placement.map(|placement| placement.counter.to_string()),
                 config: placement.map(|placement| hex(placement.config)),
                 extra_msr: placement.and_then(ExtraMsr::of),
                 merged: placement.is_some_and(|placement| placement.merged),
                 slot_share: placement.and_then(|placement| placement.slot_share),
-                distrusted: distrust.distrusts(name),
+                distrusted: distrust.distrusts(event.spec()),
             }
         };
         let leader = &plan.events()[members[0]];
@@ -193,7 +193,7 @@ impl SetRow {
     fn cells(&self) -> [String; 2] {
         let mut parts = vec![match self.group {
             Some(group) => format!("in group {group}"),
-            None => "in no one group".into(),
+            None => "not in a single group".into(),
         }];
         parts.extend(self.why.clone());
         parts.extend(self.distrusted.iter().map(|event| format!("{event} is distrusted")));

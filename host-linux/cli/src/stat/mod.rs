@@ -28,6 +28,9 @@ pub fn run(args: Args) -> Result<Status> {
     let mut distrust = args.trust.load(&sources)?;
     let plan =
         request.avoid(distrust.counters()).plan().map_err(|error| advise(&sources, error))?;
+    for event in plan.events().iter().filter(|event| event.name() != event.spec()) {
+        distrust.label(event.name(), event.spec());
+    }
     let (subject, target) = args.describe(plan.target());
     let stat = Stat::new(plan);
     let on_trust = distrust.notes_on_counts(machine.identity().as_deref());
@@ -63,7 +66,7 @@ pub fn run(args: Args) -> Result<Status> {
     if let Some(error) =
         runner.output_error.take().or_else(|| writer.and_then(|it| finish(it, last)).err())
     {
-        // If only the page has failed, the totals are on standard error already.
+        // If only the HTML file failed, the totals are on standard error already.
         if args.output.output.is_some() || live {
             let delivery = Delivery { stream: Stream::Stderr, ..Delivery::default() };
             // If it is standard error that has failed, there is nowhere left to show them.

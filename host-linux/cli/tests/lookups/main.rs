@@ -95,6 +95,21 @@ fn for_a_named_cpu_only_a_formula_may_name_a_pmu_that_the_catalog_lacks() {
 }
 
 #[test]
+fn for_a_named_cpu_a_tracepoint_needs_no_tracefs() {
+    let plan = look_up("plan --cpu haswell -e cycles,sched:sched_switch").code(0).json();
+    assert_eq!(column(&plan["elsewhere"], "event"), json!(["sched:sched_switch"]));
+}
+
+#[test]
+fn a_files_unknown_name_is_no_error_when_it_is_part_of_a_name_in_the_users_formula() {
+    let metric = json!([{"MetricName": "v", "MetricExpr": "BR_INST_RETIRED.COND / #num"}]);
+    let (_file, path) = file(metric.to_string());
+    let own = "--expr x=BR_INST_RETIRED.CONDITIONAL/#num_cpus";
+    let plan = look_up(&format!("plan --cpu haswell --catalog {path} -M v {own}")).code(0).json();
+    assert_eq!(plan["metrics"][0]["why"], "it also needs BR_INST_RETIRED.COND");
+}
+
+#[test]
 fn plan_gives_each_core_type_its_own_groups() {
     let plan = look_up("plan --cpu alderlake --expr x=instructions/cycles").json();
     assert_eq!(column(&plan["groups"], "pmu"), json!(["cpu_core", "cpu_atom"]));
@@ -109,4 +124,8 @@ fn plan_avoids_a_counter_that_failed_and_flags_a_metric_on_an_event_that_did() {
     let plan = look_up(&format!("plan --cpu haswell -M branch_miss_ratio --trust {path}")).json();
     assert_eq!(column(&plan["groups"][0]["events"], "counter"), json!(["pmc1", "pmc2"]), "{plan}");
     assert_eq!(plan["metrics"][0]["distrusted"], json!(["branch-misses"]));
+
+    let labelled = "-e branch-misses/name=x/,branches/name=branch-misses/";
+    let plan = look_up(&format!("plan --cpu haswell {labelled} --trust {path}")).json();
+    assert_eq!(column(&plan["groups"][0]["events"], "distrusted"), json!([true, false]));
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::common::*;
 use crate::{metrics, values};
 
 const IPC: &str = "-M IPC";
@@ -16,6 +17,16 @@ fn a_count_is_found_by_its_name_and_then_by_its_code() {
         values(r#"{"r1085:k": 7}"#, walks),
         ["w=needs ITLB_MISSES.WALK_DURATION (not recorded)"]
     );
+}
+
+#[test]
+fn eval_asks_for_the_cpu_where_that_would_change_a_metric() {
+    let recording = "5,,r1085,1,100.00\n<not counted>,,cycles,0,0.00\n";
+    run("eval - --expr x=cycles/ITLB_MISSES.WALK_DURATION", recording).stderr(contains("--cpu"));
+    let (_file, path) = file(r#"[{"MetricName": "v", "MetricExpr": "strcmp_cpuid_str(0x41)"}]"#);
+    let by_revision = format!("eval - --catalog {path} -M v");
+    run(&by_revision, recording).stderr(contains("revision"));
+    run(&format!("{by_revision} --cpu 0x410fd490"), recording).success().stderr("");
 }
 
 #[test]
@@ -49,6 +60,27 @@ fn core_types_are_never_mixed() {
             "c@cpu_atom=0.5"
         ]
     );
+}
+
+#[test]
+fn arms_core_pmus_are_core_types_where_there_are_several() {
+    let recording = |[little, big]: [&str; 2]| {
+        format!(
+            r#"{{"{little}/instructions/": 1, "{little}/cycles/": 2,
+                "{big}/instructions/": 6, "{big}/cycles/": 2, "arm_cmn_0/cycles/": 9}}"#
+        )
+    };
+    for pmus @ [little, big] in [
+        ["armv8_cortex_a55", "armv8_cortex_a76"],
+        ["armv8_pmuv3_0", "armv8_pmuv3_1"],
+        ["apple_blizzard_pmu", "apple_firestorm_pmu"],
+    ] {
+        let expected = [format!("IPC@{little}=0.5"), format!("IPC@{big}=3")];
+        assert_eq!(values(&recording(pmus), IPC), expected);
+        assert_eq!(values(&recording(pmus), &format!("--expr n={big}@instructions@")), ["n=6"]);
+    }
+    let one_pmu = r#"{"armv8_pmuv3/instructions/": 6, "armv8_pmuv3_0/cycles/": 2}"#;
+    assert_eq!(values(one_pmu, IPC), ["IPC=3"]);
 }
 
 #[test]

@@ -34,6 +34,8 @@ fn a_prefix_is_only_for_c() {
 fn a_wrong_name_is_refused() {
     refused(&format!("{C} --expr m=instructions/cycels"), "cycles");
     refused(&format!("{C} --expr 'm=#smt_on'"), "--set");
+    let stepped = r"'m=strcmp_cpuid_str(GenuineIntel\-6\-3C\-1)' --set strcmp_cpuid_str=1";
+    refused(&format!("{C} --expr {stepped}"), "full identity with --cpu");
     refused(&format!("{C} -M IPCC"), "IPC");
     refused(&format!("{C} -e page-faults"), "no counter of this CPU gives `page-faults`");
     refused(&format!("{C} -MIPC '--prefix=a b'"), "cannot start a C name");

@@ -95,6 +95,13 @@ fn requirements_apply_to_a_saved_result() {
 }
 
 #[test]
+fn only_eval_advises_on_perfs_output() {
+    run("eval -", "").refused("the file is empty. perf stat");
+    run("report -", "").refused("the file is empty\n");
+    run("report -", r#"{"schema":1}"#).refused("neither samples nor checks\n");
+}
+
+#[test]
 fn a_metric_on_an_event_that_failed_says_so() {
     let mut failed = check("cycles", "pmc0", "fail", 2.0);
     (failed["event"], failed["counter"]) = ("cycles".into(), Value::Null);

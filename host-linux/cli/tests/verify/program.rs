@@ -74,15 +74,21 @@ fn a_failed_event_flags_the_counts_and_metrics_that_rest_on_it() {
     let metrics = &ran.json()["samples"][0]["metrics"];
     assert_eq!(metrics[0]["caveats"][0]["kind"], "distrusted", "{metrics}");
     assert!(metrics[1]["value"].is_number() && metrics[1]["caveats"].is_null(), "{metrics}");
+
+    let labelled = "-e page-faults/name=mine/,task-clock/name=page-faults/";
+    let ran = run(&format!("stat --format json -o /dev/stdout --trust {path} {labelled} true"), "");
+    let counts = &ran.json()["samples"][0]["counts"];
+    assert_eq!(counts[0]["caveats"][0]["kind"], "distrusted", "{counts}");
+    assert!(counts[1]["value"].is_number() && counts[1]["caveats"].is_null(), "{counts}");
 }
 
 #[test]
 fn a_program_that_cannot_be_judged_is_refused_with_the_cause() {
-    verify("-e page-faults -- true").refused("no word after -- holds {n}");
+    verify("-e page-faults -- true").refused("no argument of the program holds {n}");
     verify("-e page-fault -- true {n}").refused("page-faults");
     verify("-e page-faults --slope 0 -- true {n}").refused("above 0");
-    verify("-- true {n}").refused("either with -e");
-    verify("cycles -- true {n}").refused("either with -e");
+    verify("-- true {n}").refused("either with events");
+    verify("cycles -- true {n}").refused("either with events");
     verify("-e page-faults -- /no/such/program {n}").refused("cannot run /no/such/program");
     verify("-e page-faults -- false {n}").refused("false failed at size 1000");
 }
@@ -98,5 +104,5 @@ fn the_cost_of_a_programs_tlb_misses_is_measured_or_skipped_with_the_reason() {
         "skip" => assert!(status == 3 && check["why"].is_string(), "{check}"),
         _ => assert!(check["why"].is_string() && status != 0, "{check}"),
     }
-    verify("itlb -- true {n}").refused("either with -e EVENTS or with the check");
+    verify("itlb -- true {n}").refused("either with events (-e) or with the check");
 }

@@ -24,7 +24,7 @@ pub fn cases() -> Vec<Case> {
         zen.case(
             "amdzen4: doctor accuses no counter while another user holds one",
             "truecount stat -o /dev/null -a -e branches:D -- truecount doctor",
-            |printed| printed.says("Sound: pmc2, pmc3, pmc4, pmc5"),
+            |printed| printed.says("Working: pmc2, pmc3, pmc4, pmc5"),
         ),
         zen.case(
             "amdzen4: an ordinary user verifies the counters in user mode",
@@ -40,7 +40,7 @@ pub fn cases() -> Vec<Case> {
         hybrid.case("hybrid: doctor finds nothing wrong", "truecount doctor", |printed| {
             let findings = printed.stdout.lines().filter(|row| row.contains(" NO "));
             ensure!(findings.into_iter().all(|row| row.contains("watchdog")));
-            printed.says("Sound: fixed0, fixed2, fixed4, fixed5, fixed6")
+            printed.says("Working: fixed0, fixed2, fixed4, fixed5, fixed6")
         }),
         hybrid.case(
             "hybrid: verify -a names each event",
@@ -59,7 +59,7 @@ pub fn cases() -> Vec<Case> {
             |printed| {
                 let rows = counts(printed, 0)?;
                 ensure!(rows.len() == 1 && rows[0]["value"].as_u64() > Some(0), "{rows:?}");
-                printed.says("Sound: pmc0").and(omits(printed, "cpu_atom]"))
+                printed.says("Working: pmc0").and(omits(printed, "cpu_atom]"))
             },
         ),
     ]

@@ -11,7 +11,7 @@ use crate::counters::Counters;
 
 /// What the runs of one pass counted. Once it has held every counter, it allocates no more.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Tally {
+pub(crate) struct Readings {
     /// By event, aggregate and group.
     cells: BTreeMap<(usize, AggregateId, usize), Cell>,
     absences: Vec<Option<Absence>>,
@@ -28,7 +28,7 @@ pub(crate) struct Cell {
     pub counters: usize,
 }
 
-impl Tally {
+impl Readings {
     /// Replaces the readings by the last interval of the same counters.
     pub fn refill(&mut self, counters: &Counters, aggregates: &mut Aggregates, duration: Duration) {
         self.duration = duration;

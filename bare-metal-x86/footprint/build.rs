@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let tables = Generator::new(&sources, &metrics).compile()?;
     fs::write(Path::new(&env::var("OUT_DIR")?).join("metrics.rs"), tables.rust())?;
 
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/boot/link.ld");
+    let script = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../examples/boot/link.ld");
     println!("cargo::rerun-if-changed={}", script.display());
     if env::var("CARGO_CFG_TARGET_ARCH")? == "x86_64" {
         println!("cargo::rustc-link-arg=--script={}", script.display());

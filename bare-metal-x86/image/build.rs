@@ -1,8 +1,9 @@
 //! Links the image at a fixed physical address.
 
 fn main() {
-    let folder = env!("CARGO_MANIFEST_DIR");
-    println!("cargo::rerun-if-changed=link.ld");
+    // With the whole path, and not one fixed at compile time, a moved checkout runs this again.
+    let folder = std::env::var("CARGO_MANIFEST_DIR").expect("cargo sets it");
+    println!("cargo::rerun-if-changed={folder}/link.ld");
     println!("cargo::rustc-link-arg-bins=-T{folder}/link.ld");
     println!("cargo::rustc-link-arg-bins=-Tdefmt.x");
     println!("cargo::rustc-link-arg-bins=--no-pie");

@@ -59,9 +59,7 @@ pub fn run(args: Args) -> Result<Status> {
     }
     let asks_for_the_cpu = |metric: Metric<'_>| metric.formula.contains("strcmp_cpuid_str");
     if args.catalogs.cpu.is_none() && sources.library().metrics().any(asks_for_the_cpu) {
-        say(
-            "some metrics depend on the CPU's revision, and are wrong for some: give it with --cpu",
-        );
+        say("with no --cpu, strcmp_cpuid_str is 0, so metrics that use it may be wrong");
     }
     let mut metrics = Recorded::new(&sources, &request).map_err(with_advice)?;
     let mut distrust = args.trust.load(&sources)?;

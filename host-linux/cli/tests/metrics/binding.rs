@@ -25,7 +25,7 @@ fn eval_asks_for_the_cpu_where_that_would_change_a_metric() {
     run("eval - --expr x=cycles/ITLB_MISSES.WALK_DURATION", recording).stderr(contains("--cpu"));
     let (_file, path) = file(r#"[{"MetricName": "v", "MetricExpr": "strcmp_cpuid_str(0x41)"}]"#);
     let by_revision = format!("eval - --catalog {path} -M v");
-    run(&by_revision, recording).stderr(contains("revision"));
+    run(&by_revision, recording).stderr(contains("strcmp_cpuid_str is 0"));
     run(&format!("{by_revision} --cpu 0x410fd490"), recording).success().stderr("");
 }
 

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::survey::some_of;
-use crate::{EventVerdict, MachineInfo, SurveyedEvent, Verdict, is_default};
+use crate::{EventVerdict, Evidence, MachineInfo, SurveyedEvent, Verdict, is_default};
 
 /// The verdicts of one run on one machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +64,9 @@ pub struct Check {
     /// Whether it was skipped because a hypervisor withholds the event, which is then distrusted.
     #[serde(default, skip_serializing_if = "is_default")]
     pub withheld: bool,
+    /// For a failure, what a vendor needs to reproduce it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evidence: Option<Box<Evidence>>,
 }
 
 impl Check {
@@ -81,6 +84,7 @@ impl Check {
             points: Vec::new(),
             expected_slope: None,
             withheld: false,
+            evidence: None,
         }
     }
 

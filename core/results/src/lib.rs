@@ -58,6 +58,7 @@ mod counts;
 mod doubts;
 mod error;
 pub mod evaluation;
+mod evidence;
 mod history;
 mod inputs;
 mod machine;
@@ -81,6 +82,7 @@ pub use comparison::{Change, Comparison};
 pub use counts::{Caveat, CountRow, Failure, MetricInfo, MetricRow, Number, Run, Sample};
 pub use doubts::Doubts;
 pub use error::{BadLine, Error, Problem, ReadWarning};
+pub use evidence::{Evidence, MsrWrite};
 pub use history::History;
 pub use machine::MachineInfo;
 #[cfg(feature = "read")]

@@ -66,6 +66,7 @@ impl Report for Collector<'_> {
             points: outcome.points.to_vec(),
             expected_slope: outcome.expected_slope,
             withheld: outcome.withheld,
+            evidence: None,
         };
         if let Some(responses) = outcome.responses {
             let code = outcome.code.map(|code| code.to_string());

@@ -12,7 +12,7 @@ use truecount_core::event::CorePmu;
 use truecount_core::verdict::Response;
 use truecount_import::Sources;
 
-use crate::{Check, Verdict, Verification, is_default};
+use crate::{Check, Evidence, Verdict, Verification, is_default};
 
 /// A sentence names this many events, and counts the rest.
 const MAX_NAMED: usize = 12;
@@ -86,6 +86,9 @@ pub struct SurveyedEvent {
     /// The standard error of each of those slopes.
     #[serde(default)]
     pub errors: IndexMap<String, Option<f64>>,
+    /// For a failure, what a vendor needs to reproduce it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evidence: Option<Box<Evidence>>,
 }
 
 impl SurveyedEvent {
@@ -127,6 +130,7 @@ impl SurveyedEvent {
             errata: Vec::new(),
             slopes: figures(|response| response.slope),
             errors: figures(|response| response.error),
+            evidence: outcome.evidence.clone(),
         }
     }
 
@@ -177,6 +181,7 @@ impl SurveyedEvent {
             why,
             values: figures.collect(),
             withheld: self.withheld,
+            evidence: self.evidence.clone(),
             ..Check::new(Self::CHECK, verdict)
         }
     }

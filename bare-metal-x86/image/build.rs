@@ -11,10 +11,12 @@ fn main() {
     // With the whole path, and not one fixed at compile time, a moved checkout runs this again.
     let folder = env::var("CARGO_MANIFEST_DIR").expect("cargo sets it");
     println!("cargo::rerun-if-changed={folder}/link.ld");
-    println!("cargo::rustc-link-arg-bins=-T{folder}/link.ld");
-    println!("cargo::rustc-link-arg-bins=-Tdefmt.x");
-    println!("cargo::rustc-link-arg-bins=--no-pie");
-    println!("cargo::rustc-link-arg-bins=-znorelro");
+    // Firmware relocates the UEFI application.
+    if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "none") {
+        for argument in [&format!("-T{folder}/link.ld"), "-Tdefmt.x", "--no-pie", "-znorelro"] {
+            println!("cargo::rustc-link-arg-bins={argument}");
+        }
+    }
 
     println!("cargo::rerun-if-env-changed={CATALOG}");
     let catalog = env::var(CATALOG).map_or(NO_CATALOG.to_owned(), |path| {

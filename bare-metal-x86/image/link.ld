@@ -12,11 +12,6 @@ SECTIONS {
     .note.pvh : { KEEP(*(.note.pvh)) } :image :note
     .text : { *(.text .text.*) } :image
     .rodata : ALIGN(4K) { *(.rodata .rodata.* .data.rel.ro .data.rel.ro.* .got) }
-    .probes : ALIGN(8) {
-        probes_start = .;
-        KEEP(*(.probes))
-        probes_end = .;
-    }
     /* Writes to a page that holds code would flush the pipeline. */
     .data : ALIGN(4K) { *(.data .data.*) }
     .bss : ALIGN(4K) { *(.bss .bss.*) }

@@ -2,7 +2,7 @@
 
 use truecount_core::Absence;
 
-use crate::Registers;
+use crate::{Registers, SetUp};
 
 /// A PMU with no global control has at most this many counters.
 const MAX_OUTER: usize = 8;
@@ -76,7 +76,15 @@ impl EnableRegisters {
     /// It is not inlined, so that the compiler moves none of the caller's work inside.
     #[inline(never)]
     pub fn run(&self, registers: &impl Registers, workload: &mut dyn FnMut()) {
+        self.observe(registers);
         self.around(registers, workload);
+    }
+
+    /// Tells the host of the writes that will start the counters.
+    pub fn observe(&self, registers: &impl Registers) {
+        for register in self.outer.iter().rev().chain(&self.inner) {
+            registers.observe(SetUp::Start(register.address, register.on));
+        }
     }
 
     #[inline(always)]

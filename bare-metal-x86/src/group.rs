@@ -75,6 +75,7 @@ impl<R: Registers> Driver<R> {
         // AMD's manuals say to write the upper half of a merged pair first.
         let upper_half = counters_of(placement) - placement.counter;
         for counter in upper_half.iter().chain([placement.counter]) {
+            self.map.observe_preset(&self.registers, counter, 0);
             self.map.write_count(&self.registers, counter, 0)?;
         }
         // PERF_METRICS is zeroed after the slots, as in Linux's `icl_set_topdown_event_period`.

@@ -72,7 +72,7 @@ pub use group::Group;
 pub use interrupt::Interrupt;
 #[cfg(target_arch = "x86_64")]
 pub use native::Native;
-pub use registers::{Fault, Registers};
+pub use registers::{Fault, Registers, SetUp};
 pub use truecount_core::adapter::{Disturbances, Pmu, Tracer};
 pub use truecount_core::trace::{TraceBuffer, Traced};
 pub use truecount_core::{Absence, Count, Counter, CounterSet, metric};

@@ -8,7 +8,8 @@ use truecount_core::{Absence, Counter, CounterSet};
 
 use crate::enable::EnableRegister;
 use crate::msr::{self, capability, debug, fixed, global, select, when};
-use crate::{Driver, Erratum, Registers};
+use crate::registers::set_up;
+use crate::{Driver, Erratum, Registers, SetUp};
 
 const WHOLE: u64 = u64::MAX;
 
@@ -38,6 +39,7 @@ impl<R: Registers> Driver<R> {
             return Err(Absence::NotSupported);
         }
         self.unfreeze()?;
+        self.registers.observe(SetUp::Select(placement.counter, placement.config));
         if let Some((address, value)) = placement.extra_register {
             self.program_extra(address, value)?;
         }
@@ -191,7 +193,7 @@ impl<R: Registers> Driver<R> {
     /// Sets the bits under `mask` until the next release, and returns the register's new value.
     pub(crate) fn change(&mut self, address: u32, mask: u64, bits: u64) -> Result<u64, Absence> {
         let new = self.controls.save(&self.registers, address, mask)? & !mask | bits;
-        self.registers.write_msr(address, new)?;
+        set_up(&self.registers, address, new)?;
         Ok(new)
     }
 }

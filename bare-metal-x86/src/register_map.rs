@@ -5,7 +5,7 @@ use truecount_core::cpu::{Cpu, Feature, Vendor};
 use truecount_core::{Counter, CounterSet};
 
 use crate::msr::{self, capability};
-use crate::{Fault, Registers};
+use crate::{Fault, Registers, SetUp};
 
 pub const MAX_GENERAL: u8 = 16;
 pub const MAX_FIXED: u8 = 8;
@@ -188,8 +188,17 @@ impl RegisterMap {
         counter: Counter,
         value: u64,
     ) -> Result<(), Fault> {
-        let full = self.count_for_writing(counter, WriteWidth::Full);
-        registers.write_msr(full.unwrap_or(self.count(counter)), value & self.mask(counter))
+        registers.write_msr(self.widest(counter), value & self.mask(counter))
+    }
+
+    /// Tells the host that a measurement starts from this value.
+    pub fn observe_preset(&self, registers: &impl Registers, counter: Counter, value: u64) {
+        registers.observe(SetUp::Preset(counter));
+        registers.observe(SetUp::Write(self.widest(counter), value & self.mask(counter)));
+    }
+
+    fn widest(&self, counter: Counter) -> u32 {
+        self.count_for_writing(counter, WriteWidth::Full).unwrap_or(self.count(counter))
     }
 
     /// The global status, or 0 where there is none.

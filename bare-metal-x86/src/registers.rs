@@ -1,6 +1,6 @@
 //! The trait through which the driver reaches the processor.
 
-use truecount_core::Absence;
+use truecount_core::{Absence, Counter};
 
 /// The instruction raised #GP or #UD, and the host caught it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -12,6 +12,27 @@ impl From<Fault> for Absence {
     fn from(_: Fault) -> Self {
         Self::Faulted
     }
+}
+
+/// One step in setting up a measurement. See [`Registers::observe`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+#[non_exhaustive]
+pub enum SetUp {
+    /// The writes that follow select the event with this code on this counter.
+    Select(Counter, u64),
+    /// The writes that follow preset this counter.
+    Preset(Counter),
+    /// An MSR's address, and the value that is written to it.
+    Write(u32, u64),
+    /// Likewise for a write that starts the selected counters.
+    Start(u32, u64),
+}
+
+/// Writes an MSR that a measurement depends on.
+pub(crate) fn set_up(registers: &impl Registers, address: u32, value: u64) -> Result<(), Fault> {
+    registers.observe(SetUp::Write(address, value));
+    registers.write_msr(address, value)
 }
 
 /// Access to the registers of the CPU that the caller runs on.
@@ -51,6 +72,11 @@ pub trait Registers {
     fn write_enables(&self, address: u32, value: u64) {
         let _ = self.write_msr(address, value);
     }
+
+    /// Is told how each measurement is set up, for a host that reports the writes behind a failure.
+    /// It is never called while counters run, nor from the overflow handler.
+    #[inline(always)]
+    fn observe(&self, _step: SetUp) {}
 
     /// Reads a counter by its RDPMC index.
     #[doc(alias = "RDPMC")]

@@ -66,6 +66,7 @@ impl Sampler<'_, '_> {
                 tallied = tallied | reading.counter;
             } else if reading.can_overflow() {
                 period.preset(registers, self.map, reading)?;
+                self.map.observe_preset(registers, reading.counter, reading.last);
                 sampled = sampled | reading.counter;
             } else {
                 return Err(Absence::NotSupported);

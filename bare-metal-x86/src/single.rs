@@ -9,7 +9,8 @@ use truecount_core::{Absence, Counter, CounterSet};
 use crate::driver::check_modifiers;
 use crate::msr::{self, debug, global};
 use crate::register_map::rdpmc_index;
-use crate::{Driver, Registers};
+use crate::registers::set_up;
+use crate::{Driver, Registers, SetUp};
 
 /// The overflow interrupt's state while single counters are checked.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,6 +57,7 @@ impl<R: Registers> Driver<R> {
         self.check_free(counter)?;
         let address = self.map.count_for_writing(counter, width).ok_or(Absence::NotSupported)?;
         self.counts.save(&self.registers, &self.map, counter)?;
+        self.registers.observe(SetUp::Preset(counter));
         Ok(address)
     }
 }
@@ -125,7 +127,7 @@ impl<R: Registers> SingleCounters for Driver<R> {
 
     fn write(&mut self, counter: Counter, value: u64, width: WriteWidth) -> Result<(), Absence> {
         let address = self.prepare_write(counter, width)?;
-        Ok(self.registers.write_msr(address, value & self.map.mask(counter))?)
+        Ok(set_up(&self.registers, address, value & self.map.mask(counter))?)
     }
 
     fn read(&mut self, counter: Counter) -> Result<u64, Absence> {
@@ -167,7 +169,8 @@ impl<R: Registers> SingleCounters for Driver<R> {
             _ if self.cpu.has(Feature::AmdPerfMonV2) && !is_guest => msr::AMD_GLOBAL_STATUS_SET,
             _ => return Err(Absence::NotSupported),
         };
-        Ok(self.registers.write_msr(address, (counters & self.free()).bits())?)
+        counters.iter().for_each(|counter| self.registers.observe(SetUp::Preset(counter)));
+        Ok(set_up(&self.registers, address, (counters & self.free()).bits())?)
     }
 
     fn write_while_running(
@@ -180,6 +183,8 @@ impl<R: Registers> SingleCounters for Driver<R> {
         let (address, value) =
             (self.prepare_write(counter, width)?, value & self.map.mask(counter));
         let smi_count = self.smi_count();
+        self.enables.observe(&self.registers);
+        self.registers.observe(SetUp::Write(address, value));
         self.enables.around(&self.registers, || {
             before();
             self.registers.write_msr(address, value)?;

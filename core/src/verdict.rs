@@ -122,8 +122,10 @@ pub struct Outcome<'a> {
     /// For an event of a survey, its slope under each workload that could run. A skip with
     /// responses was counted, but has no known answer.
     pub responses: Option<&'a [Response<'a>]>,
-    /// For an event of a survey, its raw code on this core, where that is known.
+    /// For an event that failed or was surveyed, its raw code on this core, where that is known.
     pub code: Option<Raw>,
+    /// For a failure, what ran while the counter counted.
+    pub workload: Option<&'a str>,
 }
 
 impl<'a> Outcome<'a> {
@@ -142,8 +144,23 @@ impl<'a> Outcome<'a> {
             withheld: false,
             responses: None,
             code: None,
+            workload: None,
         }
     }
+}
+
+/// Says that a check gave some CPUs the verdicts and causes that were reported for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "defmt", derive(defmt::Format))]
+pub struct Alike<'a> {
+    /// The check's name.
+    pub check: &'a str,
+    /// The CPU whose outcomes were reported.
+    pub model: u32,
+    /// The verdict on all of its outcomes together.
+    pub verdict: Verdict,
+    /// Whether every figure is equal too.
+    pub has_same_figures: bool,
 }
 
 /// Receives results as they come, so the log of a machine that hangs shows where it stopped.

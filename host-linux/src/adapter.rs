@@ -44,8 +44,14 @@ impl Adapter {
 
     /// Moves to `cpu`. Fails if it is offline, or outside the process's cpuset.
     pub fn on_cpu(cpu: u32) -> io::Result<Self> {
-        let machine = Machine::this();
-        let spare_cpus = Cpus::allowed()?.iter().filter(|&other| other != cpu).collect();
+        Self::of_machine(Machine::this(), cpu)
+    }
+
+    pub(crate) fn of_machine(machine: Machine, cpu: u32) -> io::Result<Self> {
+        let (allowed, siblings) = (Cpus::allowed()?, machine.siblings(cpu).unwrap_or_default());
+        let others = || allowed.iter().filter(|&other| other != cpu);
+        let apart: Cpus = others().filter(|&other| !siblings.contains(other)).collect();
+        let spare_cpus = if apart.is_empty() { others().collect() } else { apart };
         Ok(Self {
             _pinned: Pinned::to(cpu)?,
             cpu,

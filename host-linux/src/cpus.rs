@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use std::str::FromStr;
 use std::{fmt, io};
 
-use itertools::Itertools;
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
+use truecount_core::log::CpuList;
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
@@ -77,12 +77,7 @@ impl FromStr for Cpus {
 
 impl fmt::Display for Cpus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let cpus: Vec<u32> = self.iter().collect();
-        let ranges = cpus.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-            [first, .., last] => format!("{first}-{last}"),
-            _ => run[0].to_string(),
-        });
-        write!(f, "{}", ranges.format(","))
+        CpuList(self.0.iter().copied()).fmt(f)
     }
 }
 

@@ -197,7 +197,7 @@ impl Machine {
         Location { core: first_thread(cpu).filter(|_| *core_ids_repeat).unwrap_or(at.core), ..at }
     }
 
-    fn siblings(&self, cpu: u32) -> Option<Cpus> {
+    pub(crate) fn siblings(&self, cpu: u32) -> Option<Cpus> {
         self.cpu_file(cpu, "topology/thread_siblings_list")?.parse().ok()
     }
 
@@ -283,7 +283,7 @@ impl Machine {
         self.sysfs.join("devices/system/cpu")
     }
 
-    fn cpu_file(&self, cpu: u32, name: &str) -> Option<String> {
+    pub(crate) fn cpu_file(&self, cpu: u32, name: &str) -> Option<String> {
         read_text(&self.cpu_folder().join(format!("cpu{cpu}")).join(name))
     }
 }

@@ -3,6 +3,7 @@
 //! | Layer | What it is |
 //! |---|---|
 //! | [`Suite`] | The chosen checks of a whole run. It gives a [`Tally`], and that gives the verdict |
+//! | [`Host`] | Runs a suite's checks on the [`Core`]s of a machine, alone or together |
 //! | [`Session`] | Runs checks on one CPU's adapter, with its [`Options`] and [`Buffers`] |
 //! | [`Check`] | A name and a function. It passes, or gives a [`Finding`] |
 //! | [`Stage`] | A [`Workload`] at several sizes, and the line that is [`Expected`] of its counts |
@@ -62,6 +63,7 @@
 mod answers;
 mod arch;
 mod checks;
+mod cores;
 pub mod diagnosis;
 mod finding;
 mod method;
@@ -76,6 +78,7 @@ mod workload;
 
 pub use arch::HAS_ASSEMBLY;
 pub use checks::Check;
+pub use cores::{Core, Coverage, Host};
 pub use finding::Finding;
 pub use method::{Expected, Stage, Stopwatch, Totals, Verifier, Workload};
 pub use options::{OptionError, Options};

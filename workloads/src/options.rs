@@ -59,6 +59,16 @@ macro_rules! setters {
             }
         }
 
+        /// The name and value of each option that is not at its default, as [`Options::set`] takes them.
+        pub fn changed(&self) -> impl Iterator<Item = (&'static str, f64)> {
+            let all = [$((
+                $name,
+                self.$field != Self::DEFAULT.$field,
+                Option::<$type>::from(self.$field).map(|value| value as f64),
+            )),*];
+            all.into_iter().filter_map(|(name, is_changed, value)| Some((name, value.filter(|_| is_changed)?)))
+        }
+
         $(
             $(#[$doc])*
             #[doc = concat!("\n\n`", $name, "` on a command line. From ", $min, " to ", $max, ".")]
@@ -201,6 +211,17 @@ mod tests {
             }
         }
         assert_eq!(Options::default().set("size", "3"), Err(OptionError::Unknown));
+    }
+
+    #[test]
+    fn changed_options_can_be_set_again_from_their_text() {
+        let (mut options, mut again) = (Options::default(), Options::default());
+        assert_eq!(options.changed().count(), 0);
+        for (name, value) in [("multiplier", "1000000000000"), ("r2", "0.5"), ("retries", "0")] {
+            options.set(name, value).unwrap();
+        }
+        options.changed().for_each(|(name, value)| again.set(name, &value.to_string()).unwrap());
+        assert_eq!((again, options.changed().count()), (options, 3));
     }
 
     #[test]

@@ -3,12 +3,14 @@
 use core::fmt;
 
 use truecount_core::adapter::{Memory, Pmu, Threads, UserMode};
+use truecount_core::catalog::Catalog;
 use truecount_core::event::{Event, Raw, Ring};
 use truecount_core::trust::{FailedFeatures, Trust};
 use truecount_core::verdict::{Figure, Outcome, Report, Response, Verdict};
 use truecount_core::{Absence, Counter};
 
 use crate::arch::kernels::{self, Kernel};
+use crate::cores::Signature;
 use crate::method::{Attempt, Each, count};
 use crate::{Check, Finding, KnownWorkload, Options, Tally, workload};
 
@@ -54,7 +56,7 @@ crate::debug_by_field!(Session, options);
 impl<'a> Session<'a> {
     /// A session with the default options, on a platform that offers nothing but counters.
     pub fn new(pmu: &'a mut dyn Pmu, report: &'a mut dyn Report, buffers: Buffers<'a>) -> Self {
-        let (log, options) = (Log::new(report), Options::DEFAULT);
+        let (log, options) = (Log { catalog: pmu.catalog(), ..Log::new(report) }, Options::DEFAULT);
         let uses_them_anyway = cfg!(any(target_feature = "sse2", target_feature = "neon"));
         let may_use_them = uses_them_anyway && pmu.workload_ring() == Ring::User;
         let floating_point = if may_use_them { Some(kernels::floating_point as _) } else { None };
@@ -195,6 +197,8 @@ pub(crate) struct Evidence<'a> {
     pub(crate) withheld: bool,
     pub(crate) responses: Option<&'a [Response<'a>]>,
     pub(crate) code: Option<Raw>,
+    /// The workload, if it is not the one that the log has.
+    pub(crate) workload: Option<&'a str>,
 }
 
 impl<'a> Evidence<'a> {
@@ -216,12 +220,17 @@ pub(crate) struct Log<'a> {
     pub(crate) report: &'a mut dyn Report,
     check: &'a str,
     hardware: bool,
+    /// What a failure names as its workload.
+    pub(crate) workload: &'a str,
+    /// It gives a failed event's code.
+    catalog: Catalog,
     /// Set while counters are tried before the work that was asked for.
     pub(crate) reports_only_failures: bool,
     /// While this is set, nothing is reported, and it notes whether each event passes.
     pub(crate) passes: Option<Each<bool>>,
     pub(crate) tally: Tally,
-    trust: Trust,
+    pub(crate) trust: Trust,
+    pub(crate) signature: Signature,
 }
 
 impl<'a> Log<'a> {
@@ -230,10 +239,13 @@ impl<'a> Log<'a> {
             report,
             check: "",
             hardware: true,
+            workload: "",
+            catalog: Catalog::PORTABLE,
             reports_only_failures: false,
             passes: None,
             tally: Tally::default(),
             trust: Trust::new(),
+            signature: Signature::default(),
         }
     }
 
@@ -244,7 +256,7 @@ impl<'a> Log<'a> {
     }
 
     fn start(&mut self, check: &Check<'a>) {
-        (self.check, self.hardware) = (check.name, check.hardware);
+        (self.check, self.hardware, self.workload) = (check.name, check.hardware, check.workload);
         self.report.starting(check.name);
     }
 
@@ -294,12 +306,17 @@ impl<'a> Log<'a> {
         outcome.withheld = evidence.withheld;
         outcome.responses = evidence.responses;
         outcome.code = evidence.code;
+        if verdict == Verdict::Fail {
+            outcome.code = event.and_then(|event| self.catalog.raw(&event));
+            outcome.workload = evidence.workload.or(Some(self.workload));
+        }
         let subject: &dyn fmt::Display =
             evidence.counter.as_ref().map_or(name.as_ref().unwrap_or(&""), |it| it);
         let colon = if evidence.counter.is_some() || name.is_some() { ": " } else { "" };
         let cause: &dyn fmt::Display = finding.map_or(&"", |finding| finding);
         let why = format_args!("{subject}{colon}{cause}");
         outcome.why = finding.map(|_| why);
+        self.signature.add(&outcome);
         self.report.outcome(&outcome);
     }
 }

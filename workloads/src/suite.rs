@@ -17,7 +17,7 @@ const MAX_CHECKS: usize = 96;
 pub struct Suite<'a> {
     own: &'a [Check<'a>],
     chosen: heapless::Vec<&'a Check<'a>, MAX_CHECKS>,
-    should_stop: &'a dyn Fn() -> bool,
+    pub(crate) should_stop: &'a dyn Fn() -> bool,
 }
 
 /// Why a [`Suite`] cannot be made.
@@ -96,12 +96,11 @@ impl<'a> Suite<'a> {
     where
         'a: 's,
     {
-        let judged = |it: Tally| it.count(Verdict::Pass) + it.count(Verdict::Fail) + it.responded;
         let mut fell_short = false;
         for check in self.chosen.iter().take_while(|_| !(self.should_stop)()) {
-            let before = judged(session.log.tally);
+            let before = session.log.tally.judged();
             session.run(check);
-            fell_short |= is_required(check.name) && judged(session.log.tally) == before;
+            fell_short |= is_required(check.name) && session.log.tally.judged() == before;
         }
         Tally { fell_short: fell_short || (self.should_stop)(), ..session.log.tally }
     }
@@ -131,7 +130,7 @@ pub struct Tally {
     counts: [u32; 4],
     /// The skips that are surveyed events with no known answer, which some workload moved.
     pub(crate) responded: u32,
-    fell_short: bool,
+    pub(crate) fell_short: bool,
 }
 
 impl Tally {
@@ -143,6 +142,11 @@ impl Tally {
     /// How many outcomes had this verdict.
     pub fn count(&self, verdict: Verdict) -> u32 {
         self.counts[verdict as usize]
+    }
+
+    /// How many outcomes say something about a counter or an event.
+    pub(crate) fn judged(&self) -> u32 {
+        self.count(Verdict::Pass) + self.count(Verdict::Fail) + self.responded
     }
 
     /// The verdict on the whole run. If nothing failed, it is still inconclusive when nothing

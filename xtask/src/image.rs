@@ -1,4 +1,4 @@
-//! Builds the bring-up image, and an ISO that boots it.
+//! Builds the bring-up image, an ISO that boots it, and the UEFI application.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -14,17 +14,25 @@ use crate::{image_catalog, toolchain, tools};
 pub const MANIFEST: &str = "bare-metal-x86/image/Cargo.toml";
 /// The target that the image is built for.
 pub const TARGET: &str = "x86_64-unknown-none";
+/// The target that the same program is built for as a UEFI application.
+pub const UEFI_TARGET: &str = "x86_64-unknown-uefi";
+/// Gives the UEFI application its built-in words.
+const WORDS_VARIABLE: &str = "TRUECOUNT_IMAGE_WORDS";
 /// Tells the image's build script where the generated table of a vendor's events is.
 const CATALOG_VARIABLE: &str = "TRUECOUNT_IMAGE_CATALOG";
 
-/// Builds the bring-up image, which boots by PVH and multiboot2
+/// Builds the bring-up image, which boots by PVH and multiboot2, or the UEFI application
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("takes_words").multiple(true))]
 pub struct Args {
     /// Also makes an ISO for a USB stick, which boots under BIOS and UEFI
-    #[arg(long)]
+    #[arg(long, group = "takes_words")]
     iso: bool,
-    /// The command line that the ISO gives the image, such as "uart=0x2f8 end=poweroff"
-    #[arg(long, value_name = "WORDS", requires = "iso", default_value = "")]
+    /// Builds the UEFI application, for a FAT stick or the UEFI shell
+    #[arg(long, group = "takes_words")]
+    uefi: bool,
+    /// The command line to build into the ISO or the application, such as "uart=0x2f8 end=poweroff"
+    #[arg(long, value_name = "WORDS", requires = "takes_words", default_value = "")]
     append: String,
     /// Builds in the events of a vendor's JSON file or one CPU's folder, for `events=`; repeatable
     #[arg(long, value_name = "PATH")]
@@ -32,6 +40,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
+    if args.uefi {
+        let application = tools::target_dir().join("truecount.efi");
+        put(&build_uefi(&args.catalog, &args.append)?, &application)?;
+        println!("{}", application.display());
+        if !args.iso {
+            return Ok(ExitCode::SUCCESS);
+        }
+    }
     let image = tools::target_dir().join("truecount.elf");
     put(&build_with(&args.catalog)?, &image)?;
     println!("{}", image.display());
@@ -46,17 +62,27 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// Builds the image, once in a run, and returns the path of its ELF file.
 pub fn build() -> Result<PathBuf> {
     static BUILT: OnceLock<Result<PathBuf>> = OnceLock::new();
-    tools::once(&BUILT, || compile(None)).cloned()
+    tools::once(&BUILT, || compile(TARGET, &[], "")).cloned()
 }
 
 /// Likewise, with the events of vendors' files if there are any.
 pub fn build_with(catalogs: &[PathBuf]) -> Result<PathBuf> {
-    if catalogs.is_empty() { build() } else { compile(Some(&image_catalog::generate(catalogs)?)) }
+    if catalogs.is_empty() { build() } else { compile(TARGET, catalogs, "") }
+}
+
+/// Builds the UEFI application with those events and words, and returns the path of its file.
+pub fn build_uefi(catalogs: &[PathBuf], words: &str) -> Result<PathBuf> {
+    compile(UEFI_TARGET, catalogs, words)
 }
 
 /// `cargo SUBCOMMAND` for [`TARGET`]. The image and the example kernels share one build folder.
 pub fn cargo<'a>(sh: &'a Shell, subcommand: &str) -> Result<Cmd<'a>> {
-    Ok(toolchain::cargo(sh, subcommand, TARGET)?.arg("--target-dir").arg(tools::cache("image")?))
+    cargo_for(sh, subcommand, TARGET)
+}
+
+/// Likewise, for either target.
+pub fn cargo_for<'a>(sh: &'a Shell, subcommand: &str, target: &str) -> Result<Cmd<'a>> {
+    Ok(toolchain::cargo(sh, subcommand, target)?.arg("--target-dir").arg(tools::cache("image")?))
 }
 
 /// Where [`cargo`] puts the release build of a program.
@@ -64,24 +90,28 @@ pub fn built(program: &str) -> Result<PathBuf> {
     Ok(tools::cache("image")?.join(TARGET).join("release").join(program))
 }
 
-fn compile(catalog: Option<&str>) -> Result<PathBuf> {
-    // Builds with different catalogs leave their files in one place.
+fn compile(target: &str, catalogs: &[PathBuf], words: &str) -> Result<PathBuf> {
+    let catalog = (!catalogs.is_empty()).then(|| image_catalog::generate(catalogs)).transpose()?;
+    // Builds with different catalogs or words leave their files in one place.
     let _building = tools::lock("image")?;
-    let sh = tools::shell()?;
-    let mut build = cargo(&sh, "build")?.env_remove(CATALOG_VARIABLE);
-    let mut image = tools::cache("image")?.join("truecount.elf");
+    let (sh, folder) = (tools::shell()?, tools::cache("image")?);
+    let mut build =
+        cargo_for(&sh, "build", target)?.env_remove(CATALOG_VARIABLE).env(WORDS_VARIABLE, words);
+    let mut hasher = DefaultHasher::new();
+    (&catalog, words).hash(&mut hasher);
+    let stem = folder.join(format!("truecount-{:x}", hasher.finish()));
     if let Some(catalog) = catalog {
-        let mut hasher = DefaultHasher::new();
-        catalog.hash(&mut hasher);
-        image.set_file_name(format!("truecount-{:x}.elf", hasher.finish()));
-        let source = image.with_extension("rs");
+        let source = stem.with_extension("rs");
         if !source.exists() {
             sh.write_file(&source, catalog)?;
         }
         build = build.env(CATALOG_VARIABLE, source);
     }
     build.args(["--quiet", "--release", "--manifest-path", MANIFEST]).run()?;
-    put(&built("truecount-image")?, &image).map(|()| image)
+    let (built, extension) =
+        if target == TARGET { ("truecount-image", "elf") } else { ("truecount-image.efi", "efi") };
+    let image = stem.with_extension(extension);
+    put(&folder.join(target).join("release").join(built), &image).map(|()| image)
 }
 
 /// Copies an image by renaming it into place, since another task may be booting the last one.
@@ -141,7 +171,6 @@ insmod all_video
 {tables}
 menuentry 'truecount: check the performance counters' {{
     multiboot2 /boot/truecount.elf{words}
-    echo 'truecount reports over the serial port. Nothing more will appear here.'
 }}
 "
         ))

@@ -47,6 +47,8 @@ pub fn run(Args {}: Args) -> Result<ExitCode> {
         let options = ["--locked", "--release", "--workspace", "--manifest-path", manifest];
         image::cargo(&sh, "clippy")?.args(options).args(DENY_WARNINGS).run()?;
     }
+    let options = ["--locked", "--release", "--manifest-path", image];
+    image::cargo_for(&sh, "clippy", image::UEFI_TARGET)?.args(options).args(DENY_WARNINGS).run()?;
     // Firmware may link core with no catalog.
     let core = ["--locked", "--release", "--package=truecount-core", "--no-default-features"];
     image::cargo(&sh, "clippy")?.args(core).args(DENY_WARNINGS).run()?;

@@ -22,7 +22,11 @@ pub fn cargo<'a>(sh: &'a Shell, subcommand: &str, target: &str) -> Result<Cmd<'a
     }
     let rustc = rustc_with_source(sh)
         .with_context(|| format!("neither rustup nor conda-forge could supply {target}"))?;
-    let crates = if target.contains("-none") { "core" } else { "std,panic_abort" };
+    let crates = if target.contains("-none") || target.ends_with("-uefi") {
+        "core"
+    } else {
+        "std,panic_abort"
+    };
     Ok(command.arg(format!("-Zbuild-std={crates}")).env("RUSTC", rustc).env("RUSTC_BOOTSTRAP", "1"))
 }
 

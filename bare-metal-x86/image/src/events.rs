@@ -81,6 +81,11 @@ fn specs(list: &str) -> impl Iterator<Item = Spec<'_>> {
     parse(list).flatten().filter(|spec| !is_pattern(spec.text()))
 }
 
+/// Whether the list names any event without a pattern.
+pub fn has_specs(list: &str) -> bool {
+    specs(list).next().is_some()
+}
+
 fn patterns(list: &str) -> impl Iterator<Item = &str> {
     parse(list).flatten().map(|spec| spec.text()).filter(|word| is_pattern(word))
 }
@@ -126,10 +131,6 @@ pub struct Choice<'a> {
 impl Choice<'_> {
     fn matched(&self) -> impl Iterator<Item = (Listed, Event)> {
         self.surveyed.into_iter().flat_map(|catalog| matched(self.options.events, catalog))
-    }
-
-    pub fn is_empty(&self) -> bool {
-        specs(self.options.events).next().is_none() && self.matched().next().is_none()
     }
 
     /// Surveys the events, or judges each under the workload that `workload=` names.

@@ -11,15 +11,26 @@ use truecount_core::log::{Line, Log};
 use truecount_x86::{Driver, Errata, Registers};
 use x86::msr::IA32_BIOS_SIGN_ID;
 
-use crate::platform::boot::BootInfo;
+use crate::platform::BootInfo;
 use crate::platform::registers::Guarded;
 use crate::platform::smbios;
 
 const BRAND_LEAVES: [u32; 3] = [0x8000_0002, 0x8000_0003, 0x8000_0004];
 
+pub fn this_cpu() -> Cpu {
+    Cpu::from_cpuid(|leaf, subleaf| Guarded.cpuid(leaf, subleaf))
+}
+
+/// A number that is the same on the cores of one type and design.
+pub fn core_type() -> u64 {
+    let cpu = this_cpu();
+    cpu.core_type().map_or(0, |core_type| core_type as u64 + 1) << 32
+        | u64::from(cpu.native_model())
+}
+
 /// Writes the facts that are the same for every core.
 pub fn of_machine(machine: &BootInfo, log: &mut Log<impl FnMut(Line<'_>)>) {
-    let cpu = Cpu::from_cpuid(|leaf, subleaf| Guarded.cpuid(leaf, subleaf));
+    let cpu = this_cpu();
     log.fact(
         "platform",
         if cpu.has(Feature::Hypervisor) { "virtual machine" } else { "bare metal" },
@@ -40,7 +51,7 @@ pub struct Facts(Vec<(&'static str, String<384>), 12>);
 
 impl Facts {
     pub fn of_this_core() -> Self {
-        let cpu = Cpu::from_cpuid(|leaf, subleaf| Guarded.cpuid(leaf, subleaf));
+        let cpu = this_cpu();
         let mut driver = Driver::new(Guarded);
         // The driver finds out whether the counters that CPUID only implies are there.
         let (counters, width) = match driver.single_counters() {
@@ -75,6 +86,15 @@ impl Facts {
         for (name, value) in self.0.iter().filter(|fact| !first.0.contains(fact)) {
             log.fact(format_args!("cpu{cpu}.{name}"), value);
         }
+    }
+
+    /// The processor and its microcode, for the screen.
+    pub fn headline(&self) -> String<400> {
+        let fact = |name| self.0.iter().find(|fact| fact.0 == name).map(|fact| fact.1.as_str());
+        let [brand, id, microcode] = ["brand", "id", "microcode"].map(fact);
+        let (brand, id) = (brand.unwrap_or_default(), id.unwrap_or_default());
+        heapless::format!("{brand}, {id}, microcode {}", microcode.unwrap_or("unknown"))
+            .unwrap_or_default()
     }
 
     fn add(&mut self, name: &'static str, value: impl Display) {

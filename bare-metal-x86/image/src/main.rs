@@ -1,4 +1,7 @@
-//! Boots a bare x86 machine, checks its counters and reports over the serial port.
+//! Checks the counters of a bare x86 machine, and reports on its screen and in a log.
+//!
+//! Built for `x86_64-unknown-none` this is the bring-up image, and for `x86_64-unknown-uefi` the
+//! UEFI application. They differ only in `platform::loader`.
 #![no_std]
 #![no_main]
 
@@ -9,18 +12,21 @@ use core::sync::atomic::{AtomicBool, Ordering};
 use spin::Once;
 use truecount_core::log::{Line, Log};
 use truecount_core::verdict::Verdict;
-use truecount_image::options::{Ending, Format, Options};
+use truecount_image::command_line::CommandLine;
+use truecount_image::options::{Ending, Options};
 
-use crate::platform::boot::Handover;
 use crate::platform::firmware::AcpiRoot;
-use crate::platform::{power, serial};
+use crate::platform::{BootInfo, loader, power, serial};
+use crate::screen::Tone;
 
 mod events;
 mod facts;
+mod host;
 mod metrics;
 mod output;
 mod platform;
 mod run;
+mod screen;
 mod suite;
 
 /// How a run ended, numbered as the `truecount` command's exit status is.
@@ -33,55 +39,54 @@ enum Status {
 }
 
 /// What is needed to end a run from anywhere.
-#[derive(Clone, Copy, Debug)]
-struct Shutdown {
-    format: Format,
-    ending: Ending,
-    acpi: Option<AcpiRoot>,
-}
+static SHUTDOWN: Once<(Option<Ending>, Option<AcpiRoot>)> = Once::new();
 
-static SHUTDOWN: Once<Shutdown> = Once::new();
-
-fn main(handover: Handover) -> ! {
-    let (options, error) = handover.command_line.parse();
-    let Shutdown { format, ending, acpi } = open(&options, handover.machine.acpi);
-    output::start_afresh(format);
-    let log = Log::start(move |line| output::send(format, line));
+fn main(command_line: &CommandLine, machine: BootInfo) -> ! {
+    let (options, error) = command_line.parse();
+    SHUTDOWN.call_once(|| (options.ending, machine.acpi));
+    let version = env!("CARGO_PKG_VERSION");
+    screen::line(
+        Tone::Title,
+        format_args!(" truecount {version}: checking the performance counters"),
+    );
+    output::open(&options, machine.acpi);
+    output::start_afresh();
+    let log = Log::start(output::send as _);
     if let Some(error) = error {
         bail_out(&error);
     }
-    let status = match run::check_every_core(&options, handover.machine, log) {
+    end(match run::check_every_core(command_line, &options, machine, log) {
         Verdict::Pass => Status::Done,
         Verdict::Fail => Status::Failed,
         Verdict::Skip | Verdict::Inconclusive => Status::Unverified,
-    };
-    power::end(ending, acpi, status as u8)
-}
-
-/// Opens the UART, unless it is open already.
-fn open(options: &Options<'_>, acpi: Option<AcpiRoot>) -> Shutdown {
-    *SHUTDOWN.call_once(|| {
-        serial::open(options.uart, options.baud);
-        Shutdown { format: options.format, ending: options.ending, acpi }
     })
 }
 
-/// Ends the run early, and says why in the log.
+fn end(status: Status) -> ! {
+    let (ending, acpi) = SHUTDOWN.get().copied().unwrap_or_default();
+    loader::end(ending, acpi, status)
+}
+
+/// Ends the run early, and says why in the log and on the screen.
 fn bail_out(why: &dyn Display) -> ! {
-    let Shutdown { format, ending, acpi } = open(&Options::default(), None);
-    output::start_afresh(format);
-    output::send(format, Line::bail_out(why));
-    power::end(ending, acpi, Status::BailedOut as u8)
+    output::open(&Options::default(), None);
+    output::start_afresh();
+    output::send(Line::bail_out(why));
+    output::sync();
+    screen::line(Tone::Banner(Verdict::Inconclusive), "  STOPPED");
+    screen::line(Tone::Warning, why);
+    end(Status::BailedOut)
 }
 
 #[panic_handler]
 fn panic(info: &PanicInfo) -> ! {
     static PANICKED: AtomicBool = AtomicBool::new(false);
+    platform::traps::leave_ring_3_if_there();
     if PANICKED.swap(true, Ordering::SeqCst) {
         power::halt();
     }
-    platform::traps::leave_ring_3();
     serial::seize();
+    loader::seize();
     match info.location() {
         Some(place) => bail_out(&format_args!("{} ({place})", info.message())),
         None => bail_out(&info.message()),

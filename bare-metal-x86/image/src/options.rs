@@ -1,31 +1,31 @@
-//! The command line: words of the form `name=value`, in any order.
+//! What the words of the command line ask for. Each has the form `name=value`.
 
 use core::fmt;
 
 use truecount_workloads::{KnownWorkload, OptionError};
 
+use crate::command_line::LIMIT;
 use crate::memory_map::ADDRESS_LIMIT;
 
-const LIMIT: usize = 2048;
-
-/// A copy of the boot loader's command line.
-#[derive(Debug)]
-pub struct CommandLine {
-    text: heapless::String<LIMIT>,
-    is_complete: bool,
-}
+const IS_UEFI: bool = cfg!(target_os = "uefi");
+/// The check that counts the command line's own events.
+pub const EVENTS: &str = "events";
+/// The check that evaluates built-in metrics.
+pub const METRICS: &str = "metrics";
 
 /// What a run is asked to do.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Options<'a> {
     /// The form of the log.
     pub format: Format,
-    /// Where the log goes.
-    pub uart: Uart,
-    /// The UART's speed. `None` keeps what firmware set.
-    pub baud: Option<u32>,
-    /// What happens after the last check.
-    pub ending: Ending,
+    /// The UART that the log goes to, if one was named.
+    pub uart: Option<Uart>,
+    /// Its speed, if one was named.
+    pub baud: Option<Baud>,
+    /// What happens after the last check, if that was named.
+    pub ending: Option<Ending>,
+    /// Whether every core runs every check alone, at full size.
+    pub is_exhaustive: bool,
     /// Whether to switch the local APICs to x2APIC mode.
     pub x2apic: bool,
     /// The checks to run. An empty list means all.
@@ -66,12 +66,32 @@ pub enum Uart {
     },
 }
 
+impl fmt::Display for Uart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Port(port) => write!(f, "port {port:#x}"),
+            Self::Mmio { address, .. } => write!(f, "address {address:#x}"),
+        }
+    }
+}
+
+/// A UART's speed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Baud {
+    /// As firmware set it.
+    Keep,
+    /// Bits a second.
+    Rate(u32),
+}
+
 /// What the machine does once the log is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     /// Stops, with the power on.
     Halt,
-    /// Powers off through ACPI.
+    /// Returns to the firmware without waiting for a key.
+    Return,
+    /// Powers off.
     PowerOff,
     /// Hands a status to QEMU's `isa-debug-exit` device.
     Exit,
@@ -141,21 +161,33 @@ impl fmt::Display for Expected {
 }
 
 const NAMES: &[&str] = &[
-    "format", "uart", "baud", "end", "apic", "cpus", "checks", "skip", "events", "workload",
+    "format",
+    "uart",
+    "baud",
+    "end",
+    "apic",
+    "cpus",
+    "checks",
+    "skip",
+    "events",
+    "workload",
     "metrics",
+    "exhaustive",
 ];
 const UARTS: Expected = Expected::Value("a port such as 0x3f8, mmio8:ADDRESS or mmio32:ADDRESS");
 const BAUDS: Expected = Expected::Value("keep, or a rate that divides 115200");
 const CPUS: Expected = Expected::Value("numbers and ranges, such as 0,2-3");
-const MAX_BAUD: u32 = 115_200;
+/// The fastest rate of a standard 16550.
+pub const MAX_BAUD: u32 = 115_200;
 
 impl Default for Options<'_> {
     fn default() -> Self {
         Self {
             format: Format::Ktap,
-            uart: Uart::Port(0x3f8),
-            baud: Some(MAX_BAUD),
-            ending: Ending::Halt,
+            uart: None,
+            baud: None,
+            ending: None,
+            is_exhaustive: false,
             x2apic: false,
             checks: List::default(),
             skip: List::default(),
@@ -165,33 +197,6 @@ impl Default for Options<'_> {
             method: truecount_workloads::Options::DEFAULT,
             cpus: List::default(),
         }
-    }
-}
-
-impl CommandLine {
-    /// Stands for a command line that the boot loader could not give as text.
-    pub const UNREADABLE: Self = Self { text: heapless::String::new(), is_complete: false };
-
-    /// Keeps as much as is text and within the limit.
-    pub fn copy(bytes: &[u8]) -> Self {
-        let head = bytes.get(..LIMIT).unwrap_or(bytes);
-        let text = head.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        Self { text: text.try_into().unwrap_or_default(), is_complete: text.len() == bytes.len() }
-    }
-
-    /// Applies every valid word, and also returns the first error.
-    ///
-    /// The valid words still say where to report the error, and how to end.
-    pub fn parse(&self) -> (Options<'_>, Option<UsageError<'_>>) {
-        let mut options = Options::default();
-        let mut error = (!self.is_complete).then_some(UsageError::Unreadable);
-        let words = self.text.split_ascii_whitespace().enumerate();
-        for (_, word) in words.filter(|&(index, word)| !(index == 0 && is_path(word))) {
-            if let Err(expected) = options.set(word) {
-                error.get_or_insert(UsageError::Word { word, expected });
-            }
-        }
-        (options, error)
     }
 }
 
@@ -212,21 +217,29 @@ impl<'a> Options<'a> {
         self.cpus.iter().filter_map(cpu_range).map(|(_, last)| last).max()
     }
 
-    fn set(&mut self, word: &'a str) -> Result<(), Expected> {
+    pub(crate) fn set(&mut self, word: &'a str) -> Result<(), Expected> {
         match word.split_once('=').ok_or(Expected::Name)? {
             ("format", "ktap") => self.format = Format::Ktap,
+            ("format", _) if IS_UEFI => {
+                return Err(Expected::Value("ktap: defmt needs an ELF file"));
+            }
             ("format", "defmt") => self.format = Format::Defmt,
             ("format", _) => return Err(Expected::Value("ktap or defmt")),
-            ("end", "halt") => self.ending = Ending::Halt,
-            ("end", "poweroff") => self.ending = Ending::PowerOff,
-            ("end", "exit") => self.ending = Ending::Exit,
+            ("end", "halt") => self.ending = Some(Ending::Halt),
+            ("end", "poweroff") => self.ending = Some(Ending::PowerOff),
+            ("end", "exit") => self.ending = Some(Ending::Exit),
+            ("end", "return") if IS_UEFI => self.ending = Some(Ending::Return),
+            ("end", _) if IS_UEFI => return Err(Expected::Value("return, halt, poweroff or exit")),
             ("end", _) => return Err(Expected::Value("halt, poweroff or exit")),
+            ("exhaustive", "yes") => self.is_exhaustive = true,
+            ("exhaustive", "no") => self.is_exhaustive = false,
+            ("exhaustive", _) => return Err(Expected::Value("yes or no")),
             ("apic", "keep") => self.x2apic = false,
             ("apic", "x2apic") => self.x2apic = true,
             ("apic", _) => return Err(Expected::Value("keep or x2apic")),
-            ("uart", place) => self.uart = uart(place).ok_or(UARTS)?,
-            ("baud", "keep") => self.baud = None,
-            ("baud", rate) => self.baud = Some(baud(rate).ok_or(BAUDS)?),
+            ("uart", place) => self.uart = Some(uart(place).ok_or(UARTS)?),
+            ("baud", "keep") => self.baud = Some(Baud::Keep),
+            ("baud", rate) => self.baud = Some(Baud::Rate(baud(rate).ok_or(BAUDS)?)),
             ("cpus", list) => self.cpus = cpus(list).ok_or(CPUS)?,
             ("checks", list) => self.checks = List(list),
             ("skip", list) => self.skip = List(list),
@@ -256,11 +269,6 @@ impl<'a> List<'a> {
     pub fn is_empty(self) -> bool {
         self.iter().next().is_none()
     }
-}
-
-/// Some boot loaders put the image's own path first.
-fn is_path(word: &str) -> bool {
-    !word.contains('=') && word.contains(['/', '\\', '.'])
 }
 
 fn number<T: TryFrom<u64>>(text: &str) -> Option<T> {
@@ -298,6 +306,7 @@ fn cpu_range(text: &str) -> Option<(u32, u32)> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::command_line::CommandLine;
 
     fn names(error: Option<UsageError<'_>>, text: &str) -> bool {
         error.is_some_and(|error| error.to_string().contains(text))
@@ -314,8 +323,8 @@ mod tests {
         let line = CommandLine::copy(b"baud=0 fromat=defmt uart=mmio32:0xfe032000 end=exit");
         let (options, error) = line.parse();
         assert!(names(error, "`baud=0`"));
-        assert_eq!(options.uart, Uart::Mmio { address: 0xfe03_2000, stride: 4 });
-        assert_eq!(options.ending, Ending::Exit);
+        assert_eq!(options.uart, Some(Uart::Mmio { address: 0xfe03_2000, stride: 4 }));
+        assert_eq!(options.ending, Some(Ending::Exit));
     }
 
     #[test]
@@ -338,7 +347,7 @@ mod tests {
         for tail in [&[b' '; LIMIT][..], b"\xff"] {
             let line = CommandLine::copy(&[b"end=exit ", tail].concat());
             let (options, error) = line.parse();
-            assert_eq!((options.ending, error), (Ending::Exit, Some(UsageError::Unreadable)));
+            assert_eq!((options.ending, error), (Some(Ending::Exit), Some(UsageError::Unreadable)));
         }
     }
 

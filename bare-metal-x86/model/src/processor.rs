@@ -232,6 +232,11 @@ impl Processor {
         self.retire(Instruction { address: Self::LOOP_BRANCH, operation: branch });
     }
 
+    /// The core cycles so far.
+    pub fn cycles(&self) -> u64 {
+        self.pipeline.cycle()
+    }
+
     /// Lets cycles pass in which nothing retires. It takes no longer for 2^47 than for one.
     pub fn stall(&mut self, cycles: u64) {
         self.pipeline.stall(cycles, Stall::CORE);

@@ -8,6 +8,7 @@ use truecount_core::Absence;
 use truecount_core::trace::Branch;
 
 use crate::msr::{self, LASTBRANCH_TOS, LBR_CTL, LBR_DEPTH, LBR_SELECT, debug, global, when};
+use crate::registers::set_up;
 use crate::{Driver, Errata, Erratum, Fault, Registers};
 use stack::{Kind, Stack};
 
@@ -140,25 +141,25 @@ impl Recorder {
         self.recording = registers.read_msr(msr::DEBUGCTL)? | debug::FREEZE_LBRS_ON_PMI;
         match self.stack.kind {
             Kind::Architectural => {
-                registers.write_msr(LBR_DEPTH, self.stack.depth.into())?;
-                registers.write_msr(LBR_CTL, architectural_control(registers, filter))?;
+                set_up(registers, LBR_DEPTH, self.stack.depth.into())?;
+                set_up(registers, LBR_CTL, architectural_control(registers, filter))?;
             }
             Kind::Legacy { has_filter, .. } => {
                 self.stack.registers().try_for_each(|address| registers.write_msr(address, 0))?;
                 if has_filter {
-                    registers.write_msr(LBR_SELECT, filter.suppressed())?;
+                    set_up(registers, LBR_SELECT, filter.suppressed())?;
                 }
                 self.recording |= debug::LBR;
             }
             Kind::Amd => {
                 self.stack.registers().try_for_each(|address| registers.write_msr(address, 0))?;
-                registers.write_msr(msr::AMD_LBR_SELECT, filter.suppressed())?;
+                set_up(registers, msr::AMD_LBR_SELECT, filter.suppressed())?;
                 let extension = registers.read_msr(msr::AMD_DEBUG_EXTENSION)?;
-                registers.write_msr(msr::AMD_DEBUG_EXTENSION, extension | AMD_ENABLE)?;
+                set_up(registers, msr::AMD_DEBUG_EXTENSION, extension | AMD_ENABLE)?;
             }
         }
         self.clear_freeze(registers)?;
-        registers.write_msr(msr::DEBUGCTL, self.recording)
+        set_up(registers, msr::DEBUGCTL, self.recording)
     }
 
     /// The frozen stack, newest first, as far as it is filled and can be read.

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use truecount_core::log::FRAME_VERSION;
+use truecount_core::log::VERSION;
 
 use crate::SCHEMA;
 
@@ -59,8 +59,11 @@ pub enum Error {
     #[error("a run follows the last whole one, and its `# truecount-log:` line is lost")]
     LostLogStart,
     /// The serial log has this version, which this release cannot read.
-    #[error("the log's version is `{0}`, and this truecount reads versions 1 to {FRAME_VERSION}")]
+    #[error("the log's version is `{0}`, and this truecount reads versions 1 to {VERSION}")]
     LogVersion(String),
+    /// A serial log stands for more results than this, which no machine gives.
+    #[error("the log stands for more than {0} results")]
+    LongLog(usize),
     /// The machine gave up before its first check, with this message.
     #[error("the machine ran no check: {0}")]
     BailedOut(String),

@@ -1,8 +1,10 @@
 //! An x86 core and its PMU, decoded from CPUID as in Linux's `intel_pmu_init`.
 
 mod identity;
+mod topology;
 
 pub use identity::{Identity, ParseIdentityError, Vendor};
+pub use topology::Topology;
 
 use crate::CounterSet;
 use crate::catalog::{Catalog, Microarch, Quirk};

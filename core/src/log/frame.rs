@@ -7,8 +7,9 @@ use core::fmt::{self, Write};
 
 use defmt::Display2Format;
 
+use super::VERSION;
 use super::line::{Kind, Line};
-use super::phrases::{FRAME_VERSION, PHRASES, send_phrase};
+use super::phrases::{PHRASES, send_phrase};
 
 /// defmt's own tools print a frame as the text that `Display` gives, except for the header.
 impl defmt::Format for Line<'_> {
@@ -16,7 +17,7 @@ impl defmt::Format for Line<'_> {
         match self.0 {
             Kind::Header => {
                 // A reader of version 1 understands this much, and so can name the version.
-                let version = Display2Format(&FRAME_VERSION);
+                let version = Display2Format(&VERSION);
                 defmt::write!(f, "# {=str}: {}", "truecount-log", version);
                 send_text(f, "\n# interned: ");
                 PHRASES.iter().for_each(|phrase| send_phrase(f, phrase));

@@ -17,24 +17,30 @@
 use core::fmt::{self, Display};
 use core::iter;
 
-use crate::verdict::{Outcome, Report, Response, Verdict};
+use crate::cpu::Topology;
+use crate::verdict::{Alike, Outcome, Report, Response, Verdict};
 
 #[cfg(feature = "defmt")]
 mod frame;
 mod line;
 mod phrases;
+mod ranges;
 mod responses;
 mod sum;
 
 pub use line::Line;
 use line::{Escaped, Kind};
-pub use phrases::{FRAME_VERSION, PHRASES};
+pub use phrases::PHRASES;
+pub use ranges::CpuList;
 use responses::{Slopes, Workloads};
 use sum::Checksum;
 pub use sum::checksum;
 
-/// The version of the text that a [`Log`] writes.
-pub const VERSION: u32 = 1;
+/// The version of the log that a [`Log`] writes, as text or as frames.
+pub const VERSION: u32 = 3;
+
+/// The check under which a core that did not start is reported. A run with such a core cannot pass.
+pub const START: &str = "start";
 
 const COUNTS_PER_LINE: usize = 10;
 /// A list of workloads is sent again this often, so that one damaged line cannot cost a survey.
@@ -76,6 +82,42 @@ impl<F: FnMut(Line<'_>)> Log<F> {
         self.cpu = cpu;
     }
 
+    /// Records where a CPU sits. The reader adds that to each of its failures.
+    pub fn topology(&mut self, cpu: u32, topology: Topology) {
+        let Topology { apic_id, package, core, thread } = topology;
+        let apic = Detail("apic", apic_id);
+        self.summed(format_args!(
+            "# cpu: {cpu}{apic} package={package} core={core} thread={thread}"
+        ));
+    }
+
+    /// Records the MSR writes that set up the next result, which is a failure.
+    pub fn writes(&mut self, writes: impl Iterator<Item = (u32, u64)>) {
+        for (address, value) in writes {
+            self.summed(format_args!("# wrmsr: {address:#x} = {value:#x}"));
+        }
+    }
+
+    /// Records the command line that repeats the next result. The reader adds `cpus=N`.
+    pub fn repeat(&mut self, words: impl Display) {
+        self.summed(format_args!("# repeat: {}", Escaped::text(words)));
+    }
+
+    /// Says that a check is about to run on these CPUs at once.
+    pub fn starting_together(&mut self, check: &str, cpus: impl Iterator<Item = u32> + Clone) {
+        self.send_checksum();
+        self.unsummed(format_args!("# running: {} cpus={}", Escaped::word(check), CpuList(cpus)));
+    }
+
+    /// Writes one result that stands for all of a check's results on these CPUs.
+    pub fn alike(&mut self, alike: &Alike<'_>, cpus: impl Iterator<Item = u32> + Clone) {
+        let Alike { check, model, verdict, has_same_figures } = *alike;
+        let figures = Detail("figures", has_same_figures.then_some("same"));
+        let skip = if matches!(verdict, Verdict::Pass | Verdict::Fail) { "" } else { " # SKIP" };
+        let (check, cpus) = (Escaped::word(check), CpuList(cpus));
+        self.result(verdict, format_args!("{check} cpus={cpus} same-as={model}{figures}{skip}"));
+    }
+
     /// Marks the log as complete.
     ///
     /// KTAP allows a plan only before the results, whose number is not known then. The count
@@ -84,6 +126,14 @@ impl<F: FnMut(Line<'_>)> Log<F> {
         self.send_checksum();
         let results = self.results;
         self.unsummed(format_args!("# results: 1..{results}"));
+    }
+
+    fn result(&mut self, verdict: Verdict, description: fmt::Arguments<'_>) {
+        self.results = self.results.saturating_add(1);
+        let (status, number) =
+            (if verdict == Verdict::Fail { "not ok" } else { "ok" }, self.results);
+        self.summed(format_args!("{status} {number} {description}"));
+        self.send_checksum();
     }
 
     fn unsummed(&mut self, text: fmt::Arguments<'_>) {
@@ -157,11 +207,11 @@ impl<F: FnMut(Line<'_>)> Report for Log<F> {
         if let Some(responses) = outcome.responses {
             self.responses(responses);
         }
-        self.results = self.results.saturating_add(1);
-        let status = if outcome.verdict == Verdict::Fail { "not ok" } else { "ok" };
-        let (number, description) = (self.results, Description { outcome, cpu: self.cpu });
-        self.summed(format_args!("{status} {number} {description}"));
-        self.send_checksum();
+        if let Some(workload) = outcome.workload {
+            self.summed(format_args!("# workload: {}", Escaped::text(workload)));
+        }
+        let description = Description { outcome, cpu: self.cpu };
+        self.result(outcome.verdict, format_args!("{description}"));
     }
 }
 

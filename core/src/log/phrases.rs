@@ -1,12 +1,9 @@
 //! The phrases that the writer and the reader of defmt frames agree on.
 
-/// The version in the header of a log of defmt frames. Its lines are those of [`super::VERSION`].
-pub const FRAME_VERSION: u32 = 2;
-
 macro_rules! phrases {
     ($($phrase:literal),* $(,)?) => {
         /// The phrases that frames intern, in the header's order. Saved logs depend on this list,
-        /// so a change to it needs a new [`FRAME_VERSION`].
+        /// so a change to it needs a new [`VERSION`](super::VERSION).
         pub const PHRASES: &[&str] = &[$($phrase),*];
 
         #[cfg(feature = "defmt")]

@@ -11,10 +11,10 @@ use truecount_linux::{Cpus, Machine};
 
 #[derive(Debug, clap::Args)]
 pub struct CpuArgs {
-    /// Run on every CPU in turn
+    /// Run on every CPU
     #[arg(short, long, conflicts_with = "cpus")]
     all_cpus: bool,
-    /// Run on these CPUs in turn, as in 0-3,8
+    /// Run on these CPUs, as in 0-3,8
     #[arg(short = 'C', long, value_name = "LIST")]
     cpus: Option<Cpus>,
 }

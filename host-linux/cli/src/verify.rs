@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use truecount_linux::verify::{Builder, Program};
 use truecount_linux::{Machine, Verification};
+use truecount_results::Requirement;
 
 use crate::method::MethodArgs;
 use crate::output::OutputArgs;
@@ -38,6 +39,12 @@ pub struct Args {
     catalog: Vec<PathBuf>,
     #[command(flatten)]
     cpus: CpuArgs,
+    /// Run every check on every chosen CPU, alone and at full size
+    ///
+    /// Without this, the first CPU of each core type and package does that. The others run only the
+    /// checks that share nothing, at the same time and at smaller sizes, and any that you name.
+    #[arg(long)]
+    exhaustive: bool,
     /// Skip every check on a board with one of these DMI names
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     skip_board: Vec<String>,
@@ -74,7 +81,13 @@ pub fn run(args: Args) -> Result<Status> {
 fn verify(args: &Args) -> Result<Verification> {
     let machine = Machine::this();
     let sources = CatalogArgs { cpu: None, catalog: args.catalog.clone() }.load(Some(&machine))?;
+    let required = args.require.require.iter().filter_map(|requirement| match requirement {
+        Requirement::Check(name) => Some(name.as_str()),
+        _ => None,
+    });
     let mut builder = Builder::default()
+        .exhaustive(args.exhaustive)
+        .on_every_cpu(required)
         .checks(args.checks.iter().map(String::as_str))
         .options(args.method.options(args.checks.is_empty() && args.program.is_empty())?)
         .skip_boards(args.skip_board.iter().map(String::as_str))

@@ -22,7 +22,7 @@ pub use truecount_results::{EventVerdict, SurveyedEvent};
 use truecount_workloads::{Buffers, Check, Finding, Options, Session};
 
 use self::choice::{Chosen, Patterns};
-use crate::verify::{Collector, Progress, advice};
+use crate::verify::{Collector, Progress, Witness, advice, command};
 use crate::{Adapter, Cpus, Error, Machine, Obstacle, Pages, Verdict, Verification};
 
 /// Surveys every event of this machine's cores. [`Builder`] has the options. A machine that cannot
@@ -104,11 +104,13 @@ impl<'a> Builder<'a> {
         let mut collector = Collector::new(cpus.len(), self.on_progress);
         let total = cpus.iter().map(|&cpu| of_types[core_of(cpu)].len()).sum();
         collector.progress.events = Some((0, total));
-        let (mut notes, mut obstacles) = (Vec::new(), Vec::new());
+        let (mut notes, mut obstacles, mut witness) =
+            (Vec::new(), Vec::new(), Witness::new(machine));
 
         for cpu in cpus.into_iter().take_while(|_| !should_stop()) {
             let (chosen, first) = (&of_types[core_of(cpu)], collector.events.len());
             collector.progress.cpu = cpu;
+            collector.progress.checks.0 += 1;
             let adapter = match cpu {
                 None => Ok(Adapter::new().map_err(Error::Affinity)?),
                 Some(cpu) => Adapter::on_cpu(cpu)
@@ -120,7 +122,22 @@ impl<'a> Builder<'a> {
                 }
             }
             if let Ok(mut adapter) = adapter {
+                let (first_check, number) = (collector.checks.len(), adapter.cpu_number());
                 self.measure(chosen, &mut adapter, &mut collector);
+                let checks =
+                    collector.checks[first_check..].iter_mut().map(|it| (None, &mut it.evidence));
+                let events = collector.events[first..]
+                    .iter_mut()
+                    .map(|it| (Some(&it.name), &mut it.evidence));
+                for (name, evidence) in events.chain(checks) {
+                    let Some(evidence) = evidence else { continue };
+                    witness.complete(evidence, number);
+                    let names = name.map_or_else(
+                        || self.patterns.iter().map(|it| it.to_string()).collect(),
+                        |name| vec![name.clone()],
+                    );
+                    evidence.repeat = Some(command("survey", number, &self.options, names));
+                }
                 obstacles.extend(adapter.obstacles().iter().cloned());
             }
             let pmu = machine.cores().nth(core_of(cpu)).filter(|_| machine.is_hybrid());

@@ -1,17 +1,17 @@
 //! Collects outcomes as they come, and reports progress.
 
-use truecount_core::verdict::{Outcome, Report};
-use truecount_results::{Check, SurveyedEvent};
+use truecount_core::verdict::{Outcome, Report, Verdict};
+use truecount_results::{Check, Evidence, SurveyedEvent};
 
 /// How far a run has got.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The CPU that is being checked, if CPUs were named.
+    /// The CPU that is being checked, if CPUs were named and it runs alone.
     pub cpu: Option<u32>,
     /// The check that is running.
     pub check: String,
-    /// Its number from 1, and the number of checks on all CPUs together.
+    /// Its number from 1, and the number of checks.
     pub checks: (usize, usize),
     /// The number of the next run in its series from 1, and the length of that series.
     pub runs: Option<(usize, usize)>,
@@ -42,7 +42,6 @@ impl<'a> Collector<'a> {
 impl Report for Collector<'_> {
     fn starting(&mut self, check: &str) {
         (self.progress.check, self.progress.runs) = (check.to_owned(), None);
-        self.progress.checks.0 += 1;
         (self.on_progress)(&self.progress);
     }
 
@@ -66,7 +65,7 @@ impl Report for Collector<'_> {
             points: outcome.points.to_vec(),
             expected_slope: outcome.expected_slope,
             withheld: outcome.withheld,
-            evidence: None,
+            evidence: (outcome.verdict == Verdict::Fail).then(|| evidence(outcome)),
         };
         if let Some(responses) = outcome.responses {
             let code = outcome.code.map(|code| code.to_string());
@@ -76,4 +75,11 @@ impl Report for Collector<'_> {
             self.checks.push(check);
         }
     }
+}
+
+fn evidence(outcome: &Outcome<'_>) -> Box<Evidence> {
+    let mut evidence = Box::<Evidence>::default();
+    evidence.workload = outcome.workload.map(str::to_owned);
+    evidence.code = outcome.code.map(|code| code.to_string());
+    evidence
 }

@@ -12,21 +12,24 @@
 //! ```
 
 mod collector;
+mod evidence;
+mod host;
 mod program;
 
 use itertools::Itertools;
 use truecount_core::event::Ring;
 use truecount_results::MachineInfo;
-use truecount_workloads::{Buffers, Session, Suite, SuiteError};
 pub use truecount_workloads::{Check, OptionError, Options};
+use truecount_workloads::{Core, Coverage, Session, Suite, SuiteError};
 
 pub(crate) use self::collector::Collector;
 pub use self::collector::Progress;
+pub(crate) use self::evidence::{Witness, command};
+use self::host::Host;
 use self::program::Launcher;
 pub use self::program::Program;
-use crate::{
-    Adapter, Cpus, Error, Machine, Obstacle, OsThreads, Pages, Pmu, Verdict, Verification,
-};
+use crate::cpus::Pinned;
+use crate::{Adapter, Cpus, Error, Machine, Obstacle, Pmu, Verdict, Verification};
 
 /// Runs every check that suits Linux, on the CPU that this thread is on. [`Builder`] has the
 /// options. A machine that cannot count is not an error: its checks skip, with the cause.
@@ -41,6 +44,8 @@ pub struct Builder<'a> {
     names: Vec<&'a str>,
     own: &'a [Check<'a>],
     cpus: Option<Cpus>,
+    is_exhaustive: bool,
+    on_every_cpu: Vec<&'a str>,
     options: Options,
     skipped_boards: Vec<&'a str>,
     program: Option<Program<'a>>,
@@ -61,9 +66,22 @@ impl<'a> Builder<'a> {
         Self { own, ..self }
     }
 
-    /// Checks each of these CPUs in turn. Each result then names its CPU.
+    /// Checks these CPUs. Each result then names its CPU.
+    ///
+    /// The first of each core type and package runs every check alone. The others run those that
+    /// share nothing, at the same time and at smaller sizes, and in turn any that you name or add.
     pub fn cpus(self, cpus: Cpus) -> Self {
         Self { cpus: Some(cpus), ..self }
+    }
+
+    /// Has every CPU run every check alone and at full size, which takes up to a minute for each.
+    pub fn exhaustive(self, is_exhaustive: bool) -> Self {
+        Self { is_exhaustive, ..self }
+    }
+
+    /// Has every CPU run these checks, as a requirement on them needs.
+    pub fn on_every_cpu(self, names: impl IntoIterator<Item = &'a str>) -> Self {
+        Self { on_every_cpu: names.into_iter().collect(), ..self }
     }
 
     /// Uses other sizes or bounds.
@@ -91,7 +109,8 @@ impl<'a> Builder<'a> {
         Self { should_stop: Some(should_stop), ..self }
     }
 
-    /// Runs the checks on the calling thread, and then restores its affinity.
+    /// Runs the checks, and restores the calling thread's affinity. CPUs that run at the same time
+    /// each get a thread. All else runs on the calling one.
     pub fn run(&self) -> Result<Verification, Error> {
         let (machine, should_stop) = (Machine::this(), self.should_stop.unwrap_or(&|| false));
         let suite = Suite::new(Ring::User, self.own, self.names.iter().copied());
@@ -118,47 +137,60 @@ impl<'a> Builder<'a> {
     ) -> Result<Verification, Error> {
         let should_stop = self.should_stop.unwrap_or(&|| false);
         let cpus = match &self.cpus {
-            Some(cpus) => machine.check_online(cpus).map(|()| cpus.iter().map(Some).collect())?,
-            None => vec![None],
+            Some(cpus) => machine.check_online(cpus).map(|()| cpus.clone())?,
+            None => Cpus::from_iter([Adapter::new().map_err(Error::Affinity)?.cpu_number()]),
         };
-        let is_skipped =
-            |board: &String| self.skipped_boards.iter().any(|it| it.eq_ignore_ascii_case(board));
-        let skipped_board = machine.board().filter(is_skipped);
-        let mut collector = Collector::new(suite.checks().len() * cpus.len(), self.on_progress);
+        let collector = Collector::new(suite.checks().len(), self.on_progress);
+        let mut host = Host::new(machine, self.options, collector, self.cpus.is_some());
         let mut notes = Vec::from_iter(self.program.as_ref().and_then(|it| it.note(&self.options)));
-        let (mut scratch, mut info) = (vec![0; self.options.scratch_words()], machine.info());
+        let (mut info, mut witness) = (machine.info(), Witness::new(machine));
 
-        for cpu in cpus.into_iter().take_while(|_| !should_stop()) {
-            collector.progress.cpu = cpu;
-            let adapter = match (&skipped_board, cpu) {
-                (Some(board), _) => Err(format!("the board {board} is named in --skip-board")),
-                (None, None) => Ok(Adapter::new().map_err(Error::Affinity)?),
-                (None, Some(cpu)) => Adapter::on_cpu(cpu)
-                    .map_err(|error| format!("this process may not run on CPU {cpu}: {error}")),
-            };
-            let mut adapter = match adapter {
-                Ok(adapter) => adapter,
-                Err(why) => {
-                    suite.skip(&mut collector, why);
-                    continue;
-                }
-            };
-            if cpu.is_none() && machine.cores().nth(1).is_some() {
-                let cpu = adapter.cpu_number();
+        let mut cores = Vec::new();
+        for cpu in cpus.iter() {
+            if let Some(why) = self.why_skipped(machine, cpu) {
+                suite.skip(host.report_for(cpu), why);
+                continue;
+            }
+            if self.cpus.is_none() && machine.cores().nth(1).is_some() {
                 notes.push(format!("The cores differ, and only CPU {cpu} was checked: use -a."));
             }
-            record_core_type(&mut info, machine, adapter.cpu_number());
-            let (mut pages, mut threads) = (Pages::new(), OsThreads::new());
-            let buffers = Buffers::split(&mut scratch, &self.options);
-            let session =
-                Session::new(&mut adapter, &mut collector, buffers).with_options(self.options);
-            suite.run(&mut session.with_memory(&mut pages).with_threads(&mut threads));
-            let of_program = launcher.map(Launcher::finish).transpose()?.unwrap_or_default();
-            notes.extend(
-                of_program.into_iter().chain(adapter.obstacles().iter().map(Obstacle::advice)),
-            );
+            record_core_type(&mut info, machine, cpu);
+            cores.push(Core::new(
+                cpu,
+                witness.topology(cpu),
+                machine.core_of(cpu).unwrap_or(0) as u64,
+            ));
         }
+        let is_named = |check: &str| {
+            self.names.iter().chain(&self.on_every_cpu).any(|it| it.eq_ignore_ascii_case(check))
+        };
+        let coverage = Coverage {
+            is_exhaustive: self.is_exhaustive,
+            is_for_every_core: &is_named,
+            ..Coverage::default()
+        };
+        suite.run_on(&mut cores, coverage, &mut host);
+        let note = suite.coverage_note(&cores, coverage, Ring::User);
+        notes.extend(note.map(|note| format!("{note} --exhaustive runs everything on every CPU.")));
+        notes.extend(launcher.map(Launcher::finish).transpose()?.unwrap_or_default());
+        notes.extend(host.obstacles.iter().map(Obstacle::advice));
 
+        let mut collector = host.collector;
+        collector.checks.sort_by_key(|check| check.cpu);
+        let only_cpu = cpus.iter().next().filter(|_| self.cpus.is_none());
+        for check in &mut collector.checks {
+            let (Some(evidence), Some(cpu)) = (&mut check.evidence, check.cpu.or(only_cpu)) else {
+                continue;
+            };
+            witness.complete(evidence, cpu);
+            let arguments = match &self.program {
+                Some(program) => program.arguments(check.event.as_deref()),
+                None => vec![check.name.clone()],
+            };
+            // The command cannot run a caller's own check.
+            let is_own = self.own.iter().any(|own| own.name() == check.name);
+            evidence.repeat = (!is_own).then(|| command("verify", cpu, &self.options, arguments));
+        }
         let mut verification = Verification::new(info, collector.checks);
         verification.events = collector.events;
         if !self.names.is_empty() || self.program.is_some() {
@@ -170,6 +202,15 @@ impl<'a> Builder<'a> {
         verification.complete = !should_stop();
         verification.notes = notes.into_iter().unique().collect();
         Ok(verification)
+    }
+
+    fn why_skipped(&self, machine: &Machine, cpu: u32) -> Option<String> {
+        let is_skipped =
+            |board: &String| self.skipped_boards.iter().any(|it| it.eq_ignore_ascii_case(board));
+        match machine.board().filter(is_skipped) {
+            Some(board) => Some(format!("the board {board} is named in --skip-board")),
+            None => Pinned::to(cpu).err().map(|error| host::out_of_reach(cpu, &error)),
+        }
     }
 }
 

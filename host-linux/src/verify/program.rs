@@ -65,6 +65,19 @@ impl<'a> Program<'a> {
         (!self.lists.is_empty() && !is_bounded).then(|| note.to_owned())
     }
 
+    /// The arguments of `truecount verify` that run it again, on one of its events if that is given.
+    pub(super) fn arguments(&self, event: Option<&str>) -> Vec<String> {
+        let lists = event.map_or(self.lists.clone(), |event| vec![event]);
+        let mut arguments = match self.lists[..] {
+            [] => vec![TLB_MISS_COST.to_owned()],
+            _ => lists.into_iter().flat_map(|list| ["-e", list]).map(str::to_owned).collect(),
+        };
+        arguments.extend(self.slope.iter().flat_map(|slope| ["--slope".into(), slope.to_string()]));
+        arguments.push("--".into());
+        arguments.extend(self.words.iter().map(|word| word.to_string_lossy().into_owned()));
+        arguments
+    }
+
     fn validate(&self, named: &[&Check<'_>]) -> Result<(), &'static str> {
         let expected = self.lists.is_empty().then_some(TLB_MISS_COST);
         if !named.iter().map(|check| check.name()).eq(expected) {
@@ -125,7 +138,7 @@ impl<'a> Launcher<'a> {
         Ok(Self { program, machine, events, should_stop, notes, error })
     }
 
-    /// Ends one CPU's run. Gives the program's failure, or else notes on why counts were absent or short.
+    /// Ends the run. Gives the program's failure, or else notes on why counts were absent or short.
     pub fn finish(&self) -> Result<Vec<String>, Error> {
         // Ctrl-C reaches the program too, and that is not its failure.
         let error = self.error.take().filter(|_| !(self.should_stop)());

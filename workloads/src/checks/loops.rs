@@ -13,8 +13,9 @@ fn empty_loop<'a>(options: &Options, label: &'a str, expected: Expected) -> Stag
 /// In the empty loop, cycles may equal instructions or branches. In the chain, all three differ.
 /// Its iterations are slower, so it has `divisor` times fewer.
 fn chain<'a>(options: &Options, divisor: u64, label: &'a str, expected: Expected) -> Stage<'a> {
-    let multiplier = (options.loop_multiplier() / divisor).max(options.loop_multiplier().min(1000));
-    Stage::new(label, multiplier, expected, &workload::multiply_chain)
+    let multiplier =
+        (options.loop_multiplier() / divisor).max(options.loop_multiplier().min(10_000));
+    Stage::new(label, multiplier, expected, &workload::multiply_chain).of(super::CHAIN)
 }
 
 pub(super) fn instructions(session: &mut Session<'_>) -> Result<(), Finding> {
@@ -75,7 +76,8 @@ pub(super) fn branch_misses(session: &mut Session<'_>) -> Result<(), Finding> {
     let about_half = Expected::between(0.25, 0.75).for_each(1, "random branch").r_squared(0.9);
     let stages = [
         Stage::new("branch-misses", multiplier, about_half, &random),
-        Stage::new("branch-misses_predictable", multiplier, Expected::under(0.01), &predictable),
+        Stage::new("branch-misses_predictable", multiplier, Expected::under(0.01), &predictable)
+            .of("predictable branches"),
     ];
     session.judge_counters(("branch-misses", event), &stages)
 }

@@ -1,5 +1,7 @@
 //! Judges one event on every counter that can take it, singly and together.
 
+use core::ops::Range;
+
 use heapless::Vec;
 use truecount_core::event::Event;
 use truecount_core::verdict::{Figure, Verdict};
@@ -18,15 +20,21 @@ struct Crosstalk {
     /// The counter to blame, and the one whose count was wrong.
     blamed: Vec<(Counter, Counter), MAX_EVENTS>,
     inconclusive: CounterSet,
+    /// The counters that ran together.
+    ran: CounterSet,
 }
 
 impl Crosstalk {
+    fn victim_of(&self, counter: Counter) -> Option<Counter> {
+        self.blamed.iter().find(|&&(culprit, _)| culprit == counter).map(|&(_, victim)| victim)
+    }
+
     fn result(&self, counter: Counter) -> Result<(), Finding> {
-        match self.blamed.iter().find(|&&(culprit, _)| culprit == counter) {
-            Some(&(_, victim)) if victim == counter => {
+        match self.victim_of(counter) {
+            Some(victim) if victim == counter => {
                 Err(Finding::fail("within the bounds alone, but not while all counters run"))
             }
-            Some((_, victim)) => Err(Finding::fail(format_args!(
+            Some(victim) => Err(Finding::fail(format_args!(
                 "expected no effect on {victim}, which is within the bounds only without it"
             ))),
             None if self.inconclusive.contains(counter) => Err(Finding::inconclusive(
@@ -37,20 +45,41 @@ impl Crosstalk {
     }
 }
 
-/// The verdict on an event on one counter. Its points are at the start of the session's buffer.
+/// The verdict on an event on one counter.
 struct Trial<'s> {
     result: Result<(), Finding>,
     values: Vec<Figure<'s>, MAX_VALUES>,
-    points: usize,
+    /// The series that gave the result.
+    shown: Shown,
+}
+
+#[derive(Default)]
+struct Shown {
+    /// Its place in the session's buffer.
+    points: Range<usize>,
     expected_slope: Option<f64>,
+    workload: Option<&'static str>,
+}
+
+impl Shown {
+    fn of(stage: &Stage<'_>, points: Range<usize>) -> Self {
+        Self { points, expected_slope: stage.expected.known_slope(), workload: stage.workload_name }
+    }
+}
+
+/// Room for one series at the end of the buffer, which a series of one event does not reach.
+#[derive(Clone, Copy)]
+enum Shelf {
+    WhileStagesRun = 1,
+    WhileOtherCountersRun = 2,
 }
 
 impl Session<'_> {
     /// Judges a named event on every counter that can take it, and gives an outcome for each; or
     /// one outcome, where the adapter does not let a check choose.
     ///
-    /// Every stage must pass. The first gives the outcome's points, and is also run on all the
-    /// counters at once. An event that a hypervisor withholds gets one skip instead.
+    /// Every stage must pass. The outcome has the points of one that does not, or else of the first,
+    /// which is also run on all the counters at once. An event that a hypervisor withholds gets one skip instead.
     ///
     /// If the event is wrong on every general counter that counts a control event correctly, those
     /// counters get no outcome. One failure names the event and no counter.
@@ -79,21 +108,29 @@ impl Session<'_> {
                 && self.counts_a_control(counter)
                 && !passed.iter().any(|other| self.counts_a_control(other))
             {
+                self.shelve(&mut trial.shown.points, Shelf::WhileOtherCountersRun);
                 let witness = (untried & GENERAL_COUNTERS).iter().find(|&other| {
                     self.judge_alone(event.only_on(other), stages).result.is_ok()
                         && self.counts_a_control(other)
                 });
-                // Those runs have overwritten this counter's points.
-                let again = self.judge_alone(event.only_on(counter), stages);
-                trial = Trial { result: worse(again.result, trial.result), ..again };
                 if witness.is_none() {
                     self.blame_event(named, stages, trial, untried);
                     break;
                 }
                 passed = witness.into_iter().collect();
             }
-            let result = worse(trial.result, crosstalk.result(counter));
-            self.conclude_trial(named, Some(counter), Trial { result, ..trial });
+            if let Some(victim) =
+                crosstalk.victim_of(counter).filter(|_| !has_failed(&trial.result))
+            {
+                let together = if victim == counter {
+                    crosstalk.ran
+                } else {
+                    CounterSet::from(victim) | counter
+                };
+                trial.shown = self.show_victim(event, together, victim, first);
+            }
+            trial.result = worse(trial.result, crosstalk.result(counter));
+            self.conclude_trial(named, Some(counter), trial);
         }
         Ok(())
     }
@@ -129,34 +166,60 @@ impl Session<'_> {
 
     /// Judges the stages with the event alone, on any counter that it allows.
     fn judge_alone<'s>(&mut self, event: Event, stages: &[Stage<'s>]) -> Trial<'s> {
-        let mut trial =
-            Trial { result: Ok(()), values: Vec::new(), points: 0, expected_slope: None };
-        let Some((first, others)) = stages.split_first() else { return trial };
-        let mut later_values = Vec::<Figure<'_>, MAX_VALUES>::new();
-        // The first stage runs last, so that its points are the ones left in the buffer.
-        for stage in others {
+        let mut trial = Trial { result: Ok(()), values: Vec::new(), shown: Shown::default() };
+        for (index, stage) in stages.iter().enumerate() {
+            let mut is_shown = false;
             self.judge_series(&[event], stage, &mut |_, judged| {
-                let room = MAX_VALUES - later_values.len();
-                later_values.extend(judged.values(stage.label).take(room));
-                let result = judged.result.map_err(|finding| finding.during(stage.label));
-                trial.result = worse(result, trial.result.clone());
+                let room = MAX_VALUES - trial.values.len();
+                trial.values.extend(judged.values(stage.label).take(room));
+                is_shown = index == 0 || is_worse(&judged.result, &trial.result);
+                if is_shown {
+                    trial.shown = Shown::of(stage, 0..judged.points.len());
+                    let during = |it: Finding| if index == 0 { it } else { it.during(stage.label) };
+                    trial.result = judged.result.map_err(during);
+                }
             });
+            if is_shown && stages.len() > 1 {
+                self.shelve(&mut trial.shown.points, Shelf::WhileStagesRun);
+            }
         }
-        self.judge_series(&[event], first, &mut |_, judged| {
-            let values = judged.values(first.label).chain(later_values.iter().copied());
-            trial.values = values.take(MAX_VALUES).collect();
-            (trial.points, trial.expected_slope) =
-                (judged.points.len(), first.expected.known_slope());
-            trial.result = worse(judged.result, trial.result.clone());
-        });
         trial
     }
 
+    /// Moves points out of the way of the next series. With no room for that, they are dropped.
+    fn shelve(&mut self, points: &mut Range<usize>, shelf: Shelf) {
+        // An event may have cycles counted beside it.
+        let start = self.buffers.points.len().checked_sub(shelf as usize * points.len());
+        *points = match start.filter(|&start| start >= 2 * points.len()) {
+            Some(start) => {
+                self.buffers.points.copy_within(points.clone(), start);
+                start..start + points.len()
+            }
+            None => 0..0,
+        };
+    }
+
+    /// The series of a counter that is wrong while others run, if it is wrong once more.
+    #[inline(never)]
+    fn show_victim(
+        &mut self,
+        event: Event,
+        together: CounterSet,
+        victim: Counter,
+        stage: &Stage<'_>,
+    ) -> Shown {
+        let (failed, _) = self.try_on(event, together, stage);
+        let (position, runs) = (together.iter().position(|it| it == victim), self.options.runs());
+        let position = position.filter(|_| failed.contains(victim));
+        Shown::of(stage, position.map_or(0..0, |at| at * runs..(at + 1) * runs))
+    }
+
     fn conclude_trial(&mut self, named: (&str, Event), counter: Option<Counter>, trial: Trial<'_>) {
-        let Trial { result, values, points, expected_slope } = trial;
-        let points = self.buffers.points.get(..points).unwrap_or_default();
+        let Trial { result, values, shown: Shown { points, expected_slope, workload } } = trial;
+        let points = self.buffers.points.get(points).unwrap_or_default();
         let evidence = Evidence::of(Some(named), &values);
-        self.log.conclude(Evidence { counter, points, expected_slope, ..evidence }, result);
+        self.log
+            .conclude(Evidence { counter, points, expected_slope, workload, ..evidence }, result);
     }
 
     fn judge_together(
@@ -171,7 +234,7 @@ impl Session<'_> {
             return crosstalk;
         }
         let (failed, inconclusive) = self.try_on(event, counters, stage);
-        crosstalk.inconclusive = inconclusive;
+        (crosstalk.inconclusive, crosstalk.ran) = (inconclusive, counters);
         for victim in failed.iter() {
             let mut fails_beside =
                 |others: CounterSet| self.try_on(event, others | victim, stage).0.contains(victim);
@@ -210,9 +273,14 @@ fn has_failed(result: &Result<(), Finding>) -> bool {
     result.as_ref().is_err_and(|finding| finding.verdict() == Verdict::Fail)
 }
 
-/// Prefers a failure, then any other finding, then a pass. In a tie it gives the first.
+/// A failure is worse than any other finding, and that is worse than a pass.
+fn is_worse(one: &Result<(), Finding>, other: &Result<(), Finding>) -> bool {
+    (has_failed(one), one.is_err()) > (has_failed(other), other.is_err())
+}
+
+/// In a tie it gives the first.
 fn worse(first: Result<(), Finding>, second: Result<(), Finding>) -> Result<(), Finding> {
-    if has_failed(&second) && !has_failed(&first) { second } else { first.and(second) }
+    if is_worse(&second, &first) { second } else { first }
 }
 
 #[cfg(test)]

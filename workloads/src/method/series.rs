@@ -61,6 +61,8 @@ pub struct Stage<'a> {
     pub(super) multiplier: u64,
     pub(super) expected: Expected,
     pub(super) workload: &'a dyn Workload,
+    /// The workload's name, if it is not the check's.
+    pub(super) workload_name: Option<&'static str>,
     /// Whether cycles are counted beside the event, to give misses per million cycles.
     pub(super) with_cycles: bool,
     /// Whether its counts come from samples, and not from the event itself.
@@ -80,9 +82,14 @@ impl<'a> Stage<'a> {
             multiplier: multiplier.max(1),
             expected,
             workload,
+            workload_name: None,
             with_cycles: false,
             counts_samples: false,
         }
+    }
+
+    pub(crate) fn of(self, workload: &'static str) -> Self {
+        Self { workload_name: Some(workload), ..self }
     }
 
     pub(crate) fn with_cycles(self) -> Self {

@@ -62,6 +62,7 @@ impl Session<'_> {
                 Ok(()) => has_counted |= rule.needs_counts(),
                 Err(miss) if miss.is_withheld() => return Err(miss),
                 Err(miss) if miss.verdict() == Verdict::Fail => {
+                    self.log.workload = workload.name();
                     return Err(self.weigh(subject, miss));
                 }
                 Err(miss) if miss.verdict() == Verdict::Skip => untried = Some(miss),

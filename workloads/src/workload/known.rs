@@ -132,7 +132,9 @@ impl Session<'_> {
     ) -> Result<T, Finding> {
         let (mut then, mut result) = (Some(then), None);
         self.set_up(workload, step, &mut |session, step, work| {
+            let outer = core::mem::replace(&mut session.log.workload, workload.name());
             result = then.take().map(|then| then(session, step, work));
+            session.log.workload = outer;
         })?;
         result.unwrap_or_else(|| Err(not_on_this_core()))
     }

@@ -8,12 +8,16 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use xshell::cmd;
 
+use self::monitor::Monitor;
 use self::qemu::{Ending, Qemu};
+use self::stick::Stick;
 use crate::{image, tools};
 
 mod kernel;
 mod model;
+pub mod monitor;
 pub mod qemu;
+pub mod stick;
 
 pub use model::ModelOptions;
 
@@ -43,9 +47,15 @@ pub struct Args {
     /// Uses the image's default sizes and period, which takes minutes; implies --qemu
     #[arg(long)]
     default_sizes: bool,
+    /// Starts the UEFI application from a USB stick under OVMF, with no serial port; implies --qemu
+    #[arg(long)]
+    uefi: bool,
+    /// Saves the last screen as a PNG file. The image then boots from its ISO; implies --qemu
+    #[arg(long, value_name = "FILE")]
+    screenshot: Option<PathBuf>,
     /// Boots this multiboot or PVH kernel under QEMU, in place of the image
     #[arg(long, value_name = "FILE")]
-    #[arg(conflicts_with_all = ["checks", "default_sizes", "catalog", "log", "format", "report_options"])]
+    #[arg(conflicts_with_all = ["checks", "default_sizes", "uefi", "screenshot", "catalog", "log", "format", "report_options"])]
     kernel: Option<PathBuf>,
     /// More words for the image's command line, such as "sizes=10 repeats=5 apic=x2apic"
     #[arg(long, value_name = "WORDS", default_value = "")]
@@ -92,7 +102,18 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     if !args.checks.is_empty() {
         words = format!("checks={} {words}", args.checks.join(","));
     }
-    let boot = emulator.boot(engine, &args.model, &words)?;
+    let boot = if args.uefi || args.screenshot.is_some() {
+        let words = format!("{} end=poweroff", command_line(engine, &args.model, &words));
+        let application = args.uefi.then(|| image::build_uefi(&args.catalog, "")).transpose()?;
+        emulator.boot_with_screen(
+            application.as_deref(),
+            &args.model,
+            &words,
+            args.screenshot.as_deref(),
+        )?
+    } else {
+        emulator.boot(engine, &args.model, &words)?
+    };
     if let Some(path) = &args.log {
         std::fs::write(path, &boot.log)
             .with_context(|| format!("cannot write {}", path.display()))?;
@@ -104,6 +125,10 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
     let (mut result, _) = emulator.read(&boot.log)?;
     let mut notes = result["notes"].as_array().cloned().unwrap_or_default();
     notes.push(NOTE.into());
+    if let Some(cycles) = boot.cycles.filter(|_| args.default_sizes) {
+        let (bytes, seconds) = (boot.log.len(), boot.seconds().unwrap_or_default());
+        notes.push(format!("The model took {cycles} cycles, and the log has {bytes} bytes: {seconds:.0} s at 3 GHz and 115200 baud.").into());
+    }
     result["notes"] = notes.into();
     // On a hybrid processor this fact was the first core's type.
     if let Some(core_type) = result["machine"].get("pmu").cloned() {
@@ -163,6 +188,28 @@ pub struct Boot {
     pub errors: String,
     /// The emulator's exit status, which is 0 if it found no error.
     pub status: u8,
+    /// Under QEMU, the model's cycles as if the cores had run at once.
+    pub cycles: Option<u64>,
+}
+
+impl Boot {
+    pub fn of(ending: Ending, log: Vec<u8>) -> Self {
+        let Ending { misuses, cycles, .. } = ending;
+        let errors = misuses.iter().map(|misuse| format!("error: the image {misuse}\n")).collect();
+        Self { log, errors, status: (!misuses.is_empty()).into(), cycles: Some(cycles) }
+    }
+
+    /// The time of its cycles at 3 GHz, and then of its log at 115200 baud.
+    pub fn seconds(&self) -> Option<f64> {
+        Some(self.cycles? as f64 / 3e9 + self.log.len() as f64 * 10.0 / 115_200.0)
+    }
+}
+
+/// The sizes that suit the engine, and then `words`, which so win.
+pub fn command_line(engine: Engine, model: &ModelOptions, words: &str) -> String {
+    let sizes = if engine == Engine::QemuAtDefaultSizes { "" } else { SMALL_SIZES };
+    let pages = model.tlb_entries.map(|entries| format!("pages={}", 4 * entries));
+    format!("{sizes} {} {words}", pages.unwrap_or_default())
 }
 
 impl Emulator {
@@ -177,9 +224,7 @@ impl Emulator {
 
     /// Boots the image. `words` go last on its command line, so they win.
     pub fn boot(&self, engine: Engine, model: &ModelOptions, words: &str) -> Result<Boot> {
-        let sizes = if engine == Engine::QemuAtDefaultSizes { "" } else { SMALL_SIZES };
-        let pages = model.tlb_entries.map(|entries| format!("pages={}", 4 * entries));
-        let command_line = format!("end=exit {sizes} {} {words}", pages.unwrap_or_default());
+        let command_line = format!("end=exit {}", command_line(engine, model, words));
         match engine {
             Engine::Unicorn => self.boot_unicorn(model, &command_line),
             Engine::Qemu | Engine::QemuAtDefaultSizes => self.boot_qemu(model, &command_line),
@@ -189,9 +234,45 @@ impl Emulator {
     fn boot_qemu(&self, model: &ModelOptions, command_line: &str) -> Result<Boot> {
         let mut qemu = Qemu::new(model, false)?;
         qemu.command.arg("-kernel").arg(&self.image).args(["-append", command_line]);
-        let Ending { serial, misuses, .. } = qemu.run()?;
-        let errors = misuses.iter().map(|misuse| format!("error: the image {misuse}\n"));
-        Ok(Boot { log: serial, errors: errors.collect(), status: (!misuses.is_empty()).into() })
+        let mut ending = qemu.run()?;
+        let log = std::mem::take(&mut ending.serial);
+        Ok(Boot::of(ending, log))
+    }
+
+    /// Boots the UEFI application from a stick, or else the image from its ISO, until it powers off.
+    pub fn boot_with_screen(
+        &self,
+        application: Option<&Path>,
+        model: &ModelOptions,
+        command_line: &str,
+        screenshot: Option<&Path>,
+    ) -> Result<Boot> {
+        let (mut qemu, stick, sh) = (Qemu::with_screen(model)?, Stick::new()?, tools::shell()?);
+        let folder = sh.create_temp_dir()?;
+        let [iso, serial] = ["boot.iso", "serial.log"].map(|name| folder.path().join(name));
+        if let Some(application) = application {
+            stick.add(stick::BOOT_FILE, &sh.read_binary_file(application)?)?;
+            stick.add("EFI/BOOT/truecount.cfg", command_line.as_bytes())?;
+            stick.boot_under_ovmf(&mut qemu.command)?;
+        } else {
+            image::Iso { command_line, madt: None, waits: false }.write(&self.image, &iso)?;
+            qemu.command
+                .arg("-cdrom")
+                .arg(iso)
+                .arg("-serial")
+                .arg(format!("file:{}", serial.display()));
+        }
+        let output = Monitor::drive(&mut qemu.command, |monitor| {
+            monitor.wait_for_power_off()?;
+            screenshot.map_or(Ok(()), |path| monitor.save_screen(&std::path::absolute(path)?))
+        })?;
+        let ending = qemu.ending(output)?;
+        let log = if application.is_some() {
+            stick.read("EFI/BOOT/truecount-001.log")?
+        } else {
+            sh.read_binary_file(serial)?
+        };
+        Ok(Boot::of(ending, log))
     }
 
     fn boot_unicorn(&self, model: &ModelOptions, command_line: &str) -> Result<Boot> {
@@ -204,7 +285,7 @@ impl Emulator {
             .output()?;
         let errors = String::from_utf8_lossy(&stderr).into_owned();
         let Some(status) = status.code() else { bail!("the emulator ended by {status}: {errors}") };
-        Ok(Boot { log: stdout, errors, status: status as u8 })
+        Ok(Boot { log: stdout, errors, status: status as u8, cycles: None })
     }
 
     /// The JSON result and the exit status that `truecount report` gives for a serial log.

@@ -17,9 +17,18 @@ pub struct ModelOptions {
     /// The processor in this output of `cpuid -r`
     #[arg(long, value_name = "FILE", conflicts_with = "cpu")]
     pub cpuid: Option<PathBuf>,
-    /// Breaks all counters, one as in double:pmc2, or an event as in event-dead:r81d0; a wrong name
-    /// lists the faults
-    #[arg(long, value_name = "NAME[:PLACE]")]
+    /// Repeats the processors until there are this many logical CPUs
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=254))]
+    pub cores: Option<u8>,
+    /// Makes each pair of them SMT siblings. The model's siblings share nothing
+    #[arg(long)]
+    pub smt: bool,
+    /// Divides them between this many packages, each with a power of two
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
+    pub packages: Option<u8>,
+    /// Breaks all counters, one as in double:pmc2, one of one core as in double:pmc2@3, or an event
+    /// as in event-dead:r81d0; a wrong name lists the faults
+    #[arg(long, value_name = "NAME[:PLACE][@CORE]")]
     pub fault: Vec<String>,
     /// Lets firmware hold a counter, such as pmc3 or fixed1
     #[arg(long, value_name = "COUNTER")]
@@ -53,6 +62,29 @@ fn raw_code(event: &str) -> Result<u64> {
 impl ModelOptions {
     /// The leaves of each core.
     pub fn cores(&self) -> Result<Vec<Cpuid>> {
+        let named = self.named_cores()?;
+        Ok(named
+            .iter()
+            .cycle()
+            .take(self.cores.map_or(named.len(), usize::from))
+            .cloned()
+            .collect())
+    }
+
+    /// The argument of QEMU's `-smp`.
+    pub fn topology(&self) -> Result<String> {
+        let (all, threads) = (self.cores()?.len(), 1 + usize::from(self.smt));
+        let packages = usize::from(self.packages.unwrap_or(1));
+        let cores = all / threads / packages;
+        // The plugin takes each core's index for its APIC ID.
+        ensure!(
+            cores * threads * packages == all && (packages == 1 || cores.is_power_of_two()),
+            "{all} CPUs do not make {packages} packages of whole cores, each with a power of two"
+        );
+        Ok(format!("{all},sockets={packages},cores={cores},threads={threads}"))
+    }
+
+    fn named_cores(&self) -> Result<Vec<Cpuid>> {
         if let Some(path) = &self.cpuid {
             let read = || Ok::<_, anyhow::Error>(Cpuid::parse(&fs::read_to_string(path)?)?);
             return Ok(vec![read().with_context(|| format!("cannot read {}", path.display()))?]);
@@ -73,6 +105,7 @@ impl ModelOptions {
         let mut add = |name: &str, value: &dyn Display| settings.push(format!("{name}={value}"));
         self.cpu.iter().for_each(|name| add("cpu", name));
         self.cpuid.iter().for_each(|path| add("cpuid", &path.display()));
+        self.cores.iter().for_each(|cores| add("cores", cores));
         self.fault.iter().for_each(|fault| add("fault", fault));
         self.hold.iter().for_each(|counter| add("hold", counter));
         self.noise.iter().for_each(|seed| add("noise", seed));

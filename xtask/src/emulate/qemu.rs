@@ -3,7 +3,7 @@
 use std::env;
 use std::fs;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::OnceLock;
 
 use anyhow::{Result, bail, ensure};
@@ -30,6 +30,8 @@ pub struct Ending {
     pub status: u8,
     /// What it sent to its serial port, unless standard output was set.
     pub serial: Vec<u8>,
+    /// The model's cycles from the reset, as if the cores had run at once.
+    pub cycles: u64,
     /// Its misuses of the PMU, worded to follow "the kernel".
     pub misuses: Vec<String>,
 }
@@ -37,12 +39,25 @@ pub struct Ending {
 impl Qemu {
     /// `hosted` is for an operating system, which need not restore registers.
     pub fn new(model: &ModelOptions, hosted: bool) -> Result<Self> {
+        let mut qemu = Self::with(model, format!("hosted={hosted}"))?;
+        qemu.command.args(["-serial", "stdio"]);
+        Ok(qemu)
+    }
+
+    /// One with a screen and no serial port, for a [`Monitor`](super::monitor::Monitor) to drive.
+    pub fn with_screen(model: &ModelOptions) -> Result<Self> {
+        let mut qemu = Self::with(model, "stays=true".to_owned())?;
+        qemu.command.args(["-device", "VGA"]);
+        Ok(qemu)
+    }
+
+    fn with(model: &ModelOptions, setting: String) -> Result<Self> {
         ensure!(env::consts::ARCH == "x86_64", "x86 guests need an x86-64 machine to run on");
         let cores = model.cores()?;
         let (root, scratch) = (packages()?, TempDir::new()?);
         let mut settings = vec![format!("file={}", plugin()?.display())];
         settings.extend(model.settings());
-        settings.push(format!("hosted={hosted}"));
+        settings.push(setting);
         settings.push(format!("audit={}", scratch.path().join("audit").display()));
         let settings: Vec<_> = settings.iter().map(|text| text.replace(',', ",,")).collect();
 
@@ -61,7 +76,7 @@ impl Qemu {
         command
             .args(["-accel", "tcg", "-machine", "pc,smm=off", "-m", "1G"])
             .args(["-cpu", &format!("qemu64,{vendor},{FEATURES}{avx}")])
-            .args(["-smp", &cores.len().to_string(), "-plugin", &settings.join(",")])
+            .args(["-smp", &model.topology()?, "-plugin", &settings.join(",")])
             // Time is the count of instructions, so a busy host changes no figure.
             .args([
                 "-icount",
@@ -72,13 +87,18 @@ impl Qemu {
                 "1",
             ])
             .args(["-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"])
-            .args(["-serial", "stdio", "-device", "isa-debug-exit,iobase=0xf4,iosize=4"])
+            .args(["-device", "isa-debug-exit,iobase=0xf4,iosize=4"])
             .stdin(Stdio::null());
         Ok(Self { command, scratch })
     }
 
     pub fn run(mut self) -> Result<Ending> {
         let output = self.command.output()?;
+        self.ending(output)
+    }
+
+    /// Reads what the plugin has left, once QEMU has ended.
+    pub fn ending(self, output: Output) -> Result<Ending> {
         // QEMU's own errors and a 0 from the exit device both give status 1. Only a guest that has
         // run leaves an audit.
         let audit = fs::read_to_string(self.scratch.path().join("audit"));
@@ -91,8 +111,9 @@ impl Qemu {
                 bail!("QEMU ended with {}: {}", output.status, why.trim_end())
             }
         };
-        let misuses = audit.lines().map(str::to_owned).collect();
-        Ok(Ending { status, serial: output.stdout, misuses })
+        let mut lines = audit.lines().map(str::to_owned);
+        let cycles = lines.next().unwrap_or_default().parse()?;
+        Ok(Ending { status, serial: output.stdout, cycles, misuses: lines.collect() })
     }
 }
 

@@ -15,9 +15,12 @@ pub struct Setup {
     /// The processor in this output of `cpuid -r`
     #[arg(long, value_name = "FILE", conflicts_with = "cpu")]
     cpuid: Option<PathBuf>,
-    /// Breaks one counter, all, or an event
-    #[arg(long, value_name = "NAME[:PLACE]")]
-    fault: Vec<AnyFault>,
+    /// Repeats those processors until there are this many cores
+    #[arg(long, value_name = "N")]
+    cores: Option<usize>,
+    /// Breaks one counter, all, or an event, on every core or on one
+    #[arg(long, value_name = "NAME[:PLACE][@CORE]")]
+    fault: Vec<PlacedFault>,
     /// Lets firmware hold a counter
     #[arg(long, value_name = "COUNTER")]
     hold: Vec<Counter>,
@@ -47,6 +50,23 @@ enum AnyFault {
     Event(EventFault),
 }
 
+#[derive(Clone, Copy, Debug)]
+struct PlacedFault {
+    fault: AnyFault,
+    core: Option<usize>,
+}
+
+impl FromStr for PlacedFault {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (fault, core) =
+            text.split_once('@').map_or((text, None), |(it, core)| (it, Some(core)));
+        let core = core.map(str::parse).transpose().context("a core's number must follow the @")?;
+        Ok(Self { fault: fault.parse()?, core })
+    }
+}
+
 impl FromStr for AnyFault {
     type Err = InjectionError;
 
@@ -61,28 +81,31 @@ impl FromStr for AnyFault {
 impl Setup {
     /// Whether a counter is broken, and so may be impossible to restore.
     pub fn has_faults(&self) -> bool {
-        self.fault.iter().any(|fault| matches!(fault, AnyFault::Register(_)))
+        self.fault.iter().any(|placed| matches!(placed.fault, AnyFault::Register(_)))
     }
 
-    /// One for each core. A fault or a hold applies to every core that has its counter or event.
+    /// One for each core. A hold, or a fault that names no core, applies to each that has its place.
     pub fn processors(&self, runs_avx: bool) -> Result<Vec<Processor>> {
         let mut leaves = self.leaves()?;
         if !runs_avx {
             leaves.iter_mut().for_each(Cpuid::remove_avx);
         }
-        let cores = leaves.into_iter().zip(0..);
+        let cores =
+            leaves.iter().cycle().take(self.cores.unwrap_or(leaves.len())).cloned().zip(0..);
         let mut cores: Vec<_> = cores.map(|(cpuid, index)| self.healthy(cpuid, index)).collect();
         for &counter in &self.hold {
             let having = cores.iter_mut().filter(|cpu| cpu.counters().contains(&counter));
             let held = having.map(|cpu| cpu.hold(counter)).count();
             ensure!(held > 0, "this processor has no counter {counter}");
         }
-        for &fault in &self.fault {
+        for &PlacedFault { fault, core } in &self.fault {
+            let broken = core.map_or(0..=cores.len().saturating_sub(1), |core| core..=core);
+            let broken = cores.get_mut(broken).context("a fault names a core that is not there")?;
             let inject = |cpu: &mut Processor| match fault {
                 AnyFault::Register(injection) => cpu.inject(injection),
                 AnyFault::Event(fault) => cpu.break_event(fault),
             };
-            cores.iter_mut().map(inject).reduce(Result::or).transpose()?;
+            broken.iter_mut().map(inject).reduce(Result::or).transpose()?;
         }
         Ok(cores)
     }

@@ -228,6 +228,9 @@ unsafe extern "C" fn on_block(_: c_uint, block: UserData) {
 /// It is not inlined, so that the callback saves no registers for an iteration of a plain loop.
 #[inline(never)]
 fn enter(plugin: &mut Plugin, block: &'static Block) {
+    if std::mem::take(&mut plugin.running().0.is_halted) {
+        plugin.guest.wake();
+    }
     let limit = plugin.guest.limit;
     let (core, vcpu) = plugin.running();
     if core.instructions > limit {
@@ -256,7 +259,10 @@ unsafe extern "C" fn on_special(_: c_uint, _: UserData) {
     let (core, vcpu) = plugin.running();
     core.prepare(vcpu);
     // QEMU would wait for ever for an interrupt.
-    if core.is_stopped && plugin.guest.cores().iter().all(|core| core.is_stopped) {
+    if core.is_stopped
+        && !plugin.guest.stays
+        && plugin.guest.cores().iter().all(|core| core.is_stopped)
+    {
         process::exit(0);
     }
 }

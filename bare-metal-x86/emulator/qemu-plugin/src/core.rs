@@ -26,6 +26,8 @@ pub struct Core {
     pub has_own_tsc: bool,
     /// Whether it has not started, or has halted with interrupts off.
     pub is_stopped: bool,
+    /// Whether it has not started, or has halted in any way.
+    pub is_halted: bool,
     /// Exceptions raised since the last one was delivered.
     pub raised: u32,
     /// Its position in its block, while another core runs.
@@ -53,6 +55,7 @@ impl Core {
             page_tables: None,
             has_own_tsc,
             is_stopped: true,
+            is_halted: true,
             raised: 0,
             block: None,
             address: 0,

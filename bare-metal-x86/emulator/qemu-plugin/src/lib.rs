@@ -9,6 +9,7 @@
 mod apic;
 mod block;
 mod callbacks;
+mod clocks;
 mod core;
 mod cpuid;
 mod guest;

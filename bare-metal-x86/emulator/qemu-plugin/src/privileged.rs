@@ -70,7 +70,9 @@ impl Core {
             Special::ReadPmc => self.fixup = Some(self.read_pmc(vcpu)),
             Special::ReadMsr if is_kernel => self.fixup = self.read_msr(vcpu),
             Special::WriteMsr if is_kernel => self.fixup = self.write_msr(vcpu),
-            Special::Halt if is_kernel => self.is_stopped = vcpu.get(RFLAGS) & INTERRUPT_FLAG == 0,
+            Special::Halt if is_kernel => {
+                (self.is_halted, self.is_stopped) = (true, vcpu.get(RFLAGS) & INTERRUPT_FLAG == 0);
+            }
             Special::FlushTlbs => self.fixup = with_result(Outcome::NewPageTables),
             Special::FlushPage => self.flush_tlbs(operand()),
             Special::FlushLine => operand().into_iter().for_each(|at| self.flush_line(vcpu, at)),

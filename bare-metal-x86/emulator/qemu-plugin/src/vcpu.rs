@@ -1,6 +1,7 @@
 //! The registers and the memory of the core that is running.
 #![allow(unsafe_code, reason = "it wraps QEMU's functions")]
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::slice;
 
@@ -35,6 +36,8 @@ pub struct Vcpu {
     buffer: *mut Array<u8>,
     /// QEMU's `current_cpu`, and its value for each core. A single core needs neither.
     current: Option<(*const Handle, Vec<Handle>)>,
+    /// The index that was found last, which saves a search of hundreds of cores.
+    last: Cell<usize>,
 }
 
 impl Vcpu {
@@ -55,6 +58,7 @@ impl Vcpu {
             registers: NAMES.iter().map(find).collect::<Result<_>>()?,
             buffer: g_byte_array_new(),
             current: (cores > 1).then(|| identities(cores)).transpose()?,
+            last: Cell::new(0),
         })
     }
 
@@ -65,7 +69,10 @@ impl Vcpu {
         let Some((current, cores)) = &self.current else { return 0 };
         // SAFETY: the variable belongs to this thread, which lasts as long as the cores.
         let current = unsafe { current.read() };
-        cores.iter().position(|&core| core == current).expect("a known core is running")
+        if cores[self.last.get()] != current {
+            self.last.set(cores.iter().position(|&it| it == current).expect("a known core runs"));
+        }
+        self.last.get()
     }
 
     pub fn get(&self, register: usize) -> u64 {

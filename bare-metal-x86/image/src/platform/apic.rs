@@ -3,8 +3,11 @@
 use core::ptr;
 
 use truecount_x86::{Fault, Registers};
-use x86::apic::xapic::{XAPIC_EOI, XAPIC_ICR0, XAPIC_ICR1, XAPIC_ID, XAPIC_SVR, XAPIC_TPR};
+use x86::apic::xapic::{
+    XAPIC_EOI, XAPIC_ICR0, XAPIC_ICR1, XAPIC_ID, XAPIC_ISR7, XAPIC_SVR, XAPIC_TPR,
+};
 use x86::msr::IA32_APIC_BASE;
+use x86_64::instructions::interrupts;
 use x86_64::instructions::port::Port;
 
 use super::registers::Guarded;
@@ -24,17 +27,6 @@ const WAKE_VECTOR: u32 = 0xf0;
 const BROADCAST: u32 = 0xff;
 const PIC_MASK_PORTS: [u16; 2] = [0x21, 0xa1];
 
-/// An inter-processor interrupt.
-#[derive(Clone, Copy, Debug)]
-pub enum Ipi {
-    /// Resets the core, which then waits for `Start`.
-    Init,
-    /// Starts the core in real mode at this address.
-    Start(u64),
-    /// Ends a HLT.
-    Wake,
-}
-
 /// Whether the processor has x2APIC mode.
 pub fn has_x2apic() -> bool {
     Guarded.cpuid(1, 0)[2] & 1 << 21 != 0
@@ -45,12 +37,8 @@ pub fn is_x2apic() -> bool {
     Guarded.read_msr(IA32_APIC_BASE).is_ok_and(|base| base & BASE_X2APIC != 0)
 }
 
-/// Enables the APIC, and masks any interrupts that firmware left enabled.
+/// Enables the APIC, and holds back every interrupt but [`wake`].
 pub fn enable(x2apic: bool) -> Result<(), Fault> {
-    for port in PIC_MASK_PORTS {
-        // SAFETY: masking the 8259s touches no memory, and nothing here wants their interrupts.
-        unsafe { Port::new(port).write(u8::MAX) };
-    }
     // x2APIC mode can only be entered from an enabled xAPIC.
     set_base_bit(BASE_ENABLED)?;
     if x2apic {
@@ -59,8 +47,17 @@ pub fn enable(x2apic: bool) -> Result<(), Fault> {
     if let Some(registers) = memory_mapped(0)? {
         paging::map(registers.addr() as u64, 1, paging::UNCACHED);
     }
-    write(XAPIC_SVR, SOFTWARE_ENABLED | 0xff)?;
+    write(XAPIC_SVR, read(XAPIC_SVR)? | SOFTWARE_ENABLED | 0xff)?;
     write(XAPIC_TPR, WAKE_VECTOR - 0x10)
+}
+
+/// Sets the masks of the 8259s, whose interrupts pass the APIC's priority, and gives the old ones.
+pub(super) fn swap_pic_masks(masks: [u8; 2]) -> [u8; 2] {
+    core::array::from_fn(|pic| {
+        let mut port = Port::new(PIC_MASK_PORTS[pic]);
+        // SAFETY: these ports touch no memory.
+        unsafe { (port.read(), port.write(masks[pic])).0 }
+    })
 }
 
 /// This core's APIC ID.
@@ -68,9 +65,25 @@ pub fn id() -> Result<u32, Fault> {
     read(XAPIC_ID).map(|id| if is_x2apic() { id } else { id >> 24 })
 }
 
-/// Acknowledges a `Ipi::Wake`.
-pub fn end_interrupt() -> Result<(), Fault> {
-    write(XAPIC_EOI, 0)
+/// Halts until a [`wake`] arrives. Every wake has exactly one of these, so none is left pending.
+pub(super) fn sleep() {
+    loop {
+        interrupts::enable_and_hlt();
+        interrupts::disable();
+        // An NMI ends a HLT too, and firmware may use a higher vector.
+        let in_service = read(XAPIC_ISR7).expect("the APIC faults") >> (WAKE_VECTOR % 32);
+        if in_service != 0 {
+            write(XAPIC_EOI, 0).expect("the APIC faults");
+        }
+        if in_service == 1 {
+            return;
+        }
+    }
+}
+
+/// Ends the [`sleep`] of the core with that ID.
+pub(super) fn wake(id: u32) {
+    send(id, WAKE_VECTOR).expect("the APIC does not send an interrupt");
 }
 
 /// Whether this mode can address the core with that ID alone.
@@ -78,14 +91,9 @@ pub fn reaches(id: u32) -> bool {
     id < BROADCAST || is_x2apic()
 }
 
-/// Sends an IPI to the core with that ID.
-pub fn send(id: u32, ipi: Ipi) -> Result<(), Fault> {
-    let command = ASSERT
-        | match ipi {
-            Ipi::Init => 0x500,
-            Ipi::Start(address) => 0x600 | (address >> 12) as u32,
-            Ipi::Wake => WAKE_VECTOR,
-        };
+/// Sends an IPI, given its vector and delivery mode, to the core with that ID.
+pub(super) fn send(id: u32, command: u32) -> Result<(), Fault> {
+    let command = ASSERT | command;
     // SAFETY: fences change nothing. An x2APIC write could otherwise overtake earlier stores.
     unsafe { core::arch::asm!("mfence", "lfence") };
     if is_x2apic() {

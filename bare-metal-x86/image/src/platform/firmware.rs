@@ -1,23 +1,18 @@
-//! Reads the list of cores, and how to power off, from ACPI.
+//! Reads the list of cores from ACPI.
 
 use core::ptr::{self, NonNull};
 
-use acpi::address::{AddressSpace, GenericAddress};
-use acpi::fadt::Fadt;
 use acpi::madt::{Madt, MadtEntry};
 use acpi::{AcpiHandler, AcpiTables, PhysicalMapping};
-use truecount_image::sleep_state;
-use x86_64::instructions::port::Port;
 use x86_64::structures::paging::PageTableFlags as Flags;
 
 use super::paging;
 
 const CORE_ENABLED: u32 = 1;
-const SLEEP_TYPE: u16 = 0x7 << 10;
-const SLEEP_ENABLE: u16 = 1 << 13;
 
 /// Where the boot loader says that the tables begin.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(target_os = "uefi", expect(dead_code, reason = "UEFI always gives the RSDP"))]
 pub enum AcpiRoot {
     Rsdp(usize),
     Rsdt(usize),
@@ -25,10 +20,10 @@ pub enum AcpiRoot {
 }
 
 /// The machine's ACPI tables.
-pub struct Firmware(AcpiTables<IdentityMap>);
+pub struct Firmware(pub(super) AcpiTables<IdentityMap>);
 
 #[derive(Clone, Copy)]
-struct IdentityMap;
+pub(super) struct IdentityMap;
 
 impl AcpiHandler for IdentityMap {
     unsafe fn map_physical_region<T>(&self, start: usize, size: usize) -> PhysicalMapping<Self, T> {
@@ -75,28 +70,4 @@ impl Firmware {
             }
         }
     }
-
-    /// Asks for the soft-off state. Returns `None` if the tables do not say how.
-    pub fn power_off(&self) -> Option<()> {
-        let fadt = self.0.find_table::<Fadt>().ok()?;
-        let tables = self.0.dsdt().into_iter().chain(self.0.ssdts());
-        let mut code = tables.map(|it| paging::firmware_bytes(it.address as u64, it.length.into()));
-        let [type_a, type_b] = code.find_map(sleep_state::soft_off)?;
-        request_sleep(fadt.pm1a_control_block().ok()?, type_a)?;
-        fadt.pm1b_control_block().ok()?.map_or(Some(()), |block| request_sleep(block, type_b))
-    }
-}
-
-fn request_sleep(control: GenericAddress, sleep_type: u8) -> Option<()> {
-    if control.address_space != AddressSpace::SystemIo || control.address == 0 {
-        return None;
-    }
-    let mut port = Port::<u16>::new(control.address.try_into().ok()?);
-    // SAFETY: firmware names this port for the purpose.
-    unsafe {
-        let value = port.read() & !SLEEP_TYPE | u16::from(sleep_type) << 10;
-        port.write(value);
-        port.write(value | SLEEP_ENABLE);
-    }
-    Some(())
 }

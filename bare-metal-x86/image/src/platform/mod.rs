@@ -1,12 +1,15 @@
-//! The bare machine: booting, exceptions, memory, cores and the serial port.
+//! The bare machine: booting, exceptions, memory, cores, the screen and the serial port.
 //!
-//! One core runs at a time and every other is halted, so nothing disturbs a measurement.
-#![allow(unsafe_code, reason = "this module is the image's only access to the hardware")]
+//! A core that has no job is halted, so that it disturbs no measurement.
+#![allow(unsafe_code, reason = "this module is the program's only access to the hardware")]
 
 pub mod apic;
-pub mod boot;
 pub mod cores;
 pub mod firmware;
+/// What differs between the image and the UEFI application.
+#[cfg_attr(target_os = "none", path = "multiboot/mod.rs")]
+#[cfg_attr(target_os = "uefi", path = "uefi/mod.rs")]
+pub mod loader;
 pub mod paging;
 pub mod power;
 pub mod registers;
@@ -14,8 +17,21 @@ pub mod serial;
 pub mod smbios;
 pub mod traps;
 
+use firmware::AcpiRoot;
+use paging::Arena;
 use registers::Guarded;
 use truecount_x86::Registers;
+
+/// The machine's memory and firmware.
+#[derive(Debug)]
+pub struct BootInfo {
+    /// `pvh`, `multiboot2` or `uefi`.
+    pub protocol: &'static str,
+    pub arena: Arena,
+    pub acpi: Option<AcpiRoot>,
+    /// The address of the 64-bit UEFI system table.
+    pub uefi: Option<u64>,
+}
 
 /// Spins until `done`, and gives up after `milliseconds` at least. Returns whether it was done.
 ///

@@ -1,22 +1,29 @@
 //! Page tables. Every address maps to itself, and is open to ring 3.
 
 use core::ops::Range;
+use core::sync::atomic::{AtomicU64, Ordering};
 use core::{ptr, slice};
 
 use spin::Mutex;
 use truecount_core::adapter::Memory;
 use truecount_image::memory_map::{ADDRESS_LIMIT, LARGE_PAGE, PAGE};
 use x86_64::instructions::tlb;
-use x86_64::registers::control::Cr3;
 use x86_64::structures::paging::page_table::PageTableEntry;
 use x86_64::structures::paging::{PageTable, PageTableFlags as Flags};
 use x86_64::{PhysAddr, VirtAddr};
 
-const OPEN: Flags = Flags::PRESENT.union(Flags::WRITABLE).union(Flags::USER_ACCESSIBLE);
+pub(super) const OPEN: Flags = Flags::PRESENT.union(Flags::WRITABLE).union(Flags::USER_ACCESSIBLE);
 pub(super) const UNCACHED: Flags = Flags::NO_CACHE.union(Flags::WRITE_THROUGH);
 
-/// Tables for the few things above 4 GiB: a UART, or firmware's tables.
-static SPARE: Mutex<heapless::Vec<PageTable, 16>> = Mutex::new(heapless::Vec::new());
+/// The most that the arena's own tables can map.
+const MAX_SPAN: u64 = LARGE_PAGE / PAGE * LARGE_PAGE;
+
+type Spare = heapless::Vec<PageTable, 32>;
+
+/// Tables for what the boot code has not mapped: a UART, a screen, or firmware's tables.
+static SPARE: Mutex<Spare> = Mutex::new(heapless::Vec::new());
+/// The address of the level 4 table, which need not be the one in use.
+pub(super) static ROOT: AtomicU64 = AtomicU64::new(0);
 
 /// Firmware's data, which nothing changes while the image runs. Empty if the address is invalid.
 pub(super) fn firmware_bytes(address: u64, length: u64) -> &'static [u8] {
@@ -32,9 +39,9 @@ pub(super) fn firmware_bytes(address: u64, length: u64) -> &'static [u8] {
 
 /// Maps firmware's data, or with [`UNCACHED`] a device's registers, at any address.
 pub(super) fn map(address: u64, length: u64, caching: Flags) {
-    let first = address / LARGE_PAGE * LARGE_PAGE;
+    let (first, mut spare) = (address / LARGE_PAGE * LARGE_PAGE, SPARE.lock());
     for page in (first..address + length).step_by(LARGE_PAGE as usize) {
-        let entry = directory_entry(page);
+        let entry = directory_entry(page, &mut spare);
         entry.set_addr(PhysAddr::new(page), entry.flags() | OPEN | Flags::HUGE_PAGE | caching);
         tlb::flush(VirtAddr::new(page));
     }
@@ -56,27 +63,40 @@ impl Arena {
     /// `free` is whole large pages of mapped memory that nothing else uses.
     pub(super) unsafe fn new(free: Range<u64>) -> Self {
         let start = free.end.min(free.start + LARGE_PAGE);
-        let end = free.end.min(start + LARGE_PAGE / PAGE * LARGE_PAGE);
-        Self { tables: free.start, pages: start..end, split_end: start }
+        Self { tables: free.start, pages: start..free.end, split_end: start }
     }
 
-    /// Reserves a buffer permanently. It is empty if there is no room.
-    pub fn reserve<T: Copy + Default>(&mut self, count: usize) -> &'static mut [T] {
-        let bytes = (count * size_of::<T>()).next_multiple_of(PAGE as usize);
-        if bytes == 0 || bytes > self.capacity() {
-            return &mut [];
-        }
-        self.pages.end -= bytes as u64;
-        let start = ptr::with_exposed_provenance_mut::<T>(self.pages.end as usize);
-        // SAFETY: the memory is page-aligned, has left the arena, and is filled before use.
+    /// Gives up memory for good, in whole pages that hold whatever they held before.
+    pub(super) fn reserve(&mut self, bytes: usize) -> Option<Range<u64>> {
+        let start = self.pages.end.checked_sub((bytes as u64).next_multiple_of(PAGE))?;
+        (start >= self.split_end).then(|| start..core::mem::replace(&mut self.pages.end, start))
+    }
+
+    /// Likewise, for words.
+    pub fn reserve_words(&mut self, count: usize) -> Option<&'static mut [u64]> {
+        let start = ptr::with_exposed_provenance_mut(self.reserve(8 * count)?.start as usize);
+        // SAFETY: the memory is aligned RAM that has left the arena, and any word is valid.
+        Some(unsafe { slice::from_raw_parts_mut(start, count) })
+    }
+
+    /// Likewise, for at most `capacity` items.
+    pub fn collect<T>(
+        &mut self,
+        capacity: usize,
+        mut next: impl FnMut(&mut Self) -> Option<T>,
+    ) -> Option<&'static mut [T]> {
+        let start = self.reserve(capacity * size_of::<T>())?.start;
+        let start = ptr::with_exposed_provenance_mut::<T>(start as usize);
+        let items = core::iter::from_fn(|| next(self)).take(capacity);
+        // SAFETY: the memory is page-aligned and has left the arena, and only filled items are lent.
         unsafe {
-            (0..count).for_each(|index| start.add(index).write(T::default()));
-            slice::from_raw_parts_mut(start, count)
+            let count = items.enumerate().map(|(index, item)| start.add(index).write(item)).count();
+            Some(slice::from_raw_parts_mut(start, count))
         }
     }
 
     fn capacity(&self) -> usize {
-        (self.pages.end - self.pages.start) as usize
+        (self.pages.end - self.pages.start).min(MAX_SPAN) as usize
     }
 
     /// The first `length` bytes, holding whatever they held before.
@@ -101,7 +121,7 @@ impl Arena {
         for (entry, page) in table_at(table).iter_mut().zip(pages) {
             entry.set_addr(PhysAddr::new(page), flags);
         }
-        directory_entry(self.split_end).set_addr(PhysAddr::new(table), OPEN);
+        directory_entry(self.split_end, &mut SPARE.lock()).set_addr(PhysAddr::new(table), OPEN);
         self.split_end += LARGE_PAGE;
     }
 }
@@ -132,17 +152,16 @@ impl Memory for Arena {
     }
 }
 
-fn directory_entry(address: u64) -> &'static mut PageTableEntry {
+fn directory_entry(address: u64, spare: &mut Spare) -> &'static mut PageTableEntry {
     let address = VirtAddr::new(address);
-    let level_4 = table_at(Cr3::read().0.start_address().as_u64());
-    let level_3 = table_under(&mut level_4[address.p4_index()]);
-    let level_2 = table_under(&mut level_3[address.p3_index()]);
+    let level_4 = table_at(ROOT.load(Ordering::Relaxed));
+    let level_3 = table_under(&mut level_4[address.p4_index()], spare);
+    let level_2 = table_under(&mut level_3[address.p3_index()], spare);
     &mut level_2[address.p2_index()]
 }
 
-fn table_under(entry: &mut PageTableEntry) -> &'static mut PageTable {
+fn table_under(entry: &mut PageTableEntry, spare: &mut Spare) -> &'static mut PageTable {
     if entry.is_unused() {
-        let mut spare = SPARE.lock();
         let index = spare.len();
         assert!(spare.push(PageTable::new()).is_ok(), "out of page tables");
         entry.set_addr(PhysAddr::new((&raw mut spare[index]).expose_provenance() as u64), OPEN);
@@ -151,6 +170,6 @@ fn table_under(entry: &mut PageTableEntry) -> &'static mut PageTable {
 }
 
 fn table_at(address: u64) -> &'static mut PageTable {
-    // SAFETY: tables are mapped to themselves, one core runs at a time, and no caller keeps one.
+    // SAFETY: tables are mapped to themselves, and a caller holds SPARE or the arena.
     unsafe { &mut *ptr::with_exposed_provenance_mut(address as usize) }
 }

@@ -1,10 +1,9 @@
 //! The 16550 UART that carries the log.
 
-use core::fmt;
 use core::ptr::{self, NonNull};
 
 use spin::Mutex;
-use truecount_image::options::Uart;
+use truecount_image::options::{Baud, Uart};
 use uart_16550::backend::{Backend, MmioBackend, PioBackend};
 use uart_16550::spec::registers::LSR;
 use uart_16550::{BaudRate, Config, Uart16550};
@@ -22,31 +21,39 @@ enum Device {
 
 static DEVICE: Mutex<Option<Device>> = Mutex::new(None);
 
-/// Sends the log to this UART from now on. With no `baud`, its settings stay as firmware left them.
-pub fn open(uart: Uart, baud: Option<u32>) {
-    *DEVICE.lock() = match uart {
+/// Sends the log to this UART from now on, and says whether one answers there.
+pub fn open(uart: Uart, baud: Baud) -> bool {
+    let mut device = DEVICE.lock();
+    *device = match uart {
         Uart::Port(port) => {
             // SAFETY: the command line, or PC convention, says that a UART is there.
             let uart = unsafe { Uart16550::new_port(port) };
-            uart.ok().map(|uart| Device::Port(configured(uart, baud)))
+            uart.ok().and_then(|uart| configured(uart, baud)).map(Device::Port)
         }
         Uart::Mmio { address, stride } => {
             paging::map(address, REGISTERS * u64::from(stride), paging::UNCACHED);
             let base = NonNull::new(ptr::with_exposed_provenance_mut(address as usize));
             // SAFETY: the command line says that a UART is there, and it was just mapped.
             let uart = base.and_then(|base| unsafe { Uart16550::new_mmio(base, stride) }.ok());
-            uart.map(|uart| Device::Mmio(configured(uart, baud)))
+            uart.and_then(|uart| configured(uart, baud)).map(Device::Mmio)
         }
     };
+    device.is_some()
 }
 
-fn configured<B: Backend>(mut uart: Uart16550<B>, baud: Option<u32>) -> Uart16550<B> {
+fn configured<B: Backend>(mut uart: Uart16550<B>, baud: Baud) -> Option<Uart16550<B>> {
+    // An empty bus reads as ones. A UART's error bits clear when they are read.
+    if [(); 2].map(|()| uart.lsr().bits()) == [u8::MAX; 2] {
+        return None;
+    }
     // `init` waits for an idle transmitter with no bound, so it is called only on one.
-    if let Some(baud) = baud.filter(|_| becomes_idle(&mut uart)) {
+    if let Baud::Rate(baud) = baud
+        && becomes_idle(&mut uart)
+    {
         // It fails on a clone with no scratch register, which may still be able to send.
         let _ = uart.init(Config { baud_rate: BaudRate::from_integer(baud), ..Config::DEFAULT });
     }
-    uart
+    Some(uart)
 }
 
 fn becomes_idle<B: Backend>(uart: &mut Uart16550<B>) -> bool {
@@ -77,17 +84,6 @@ pub fn drain() {
 
 /// Takes the UART from code that a panic interrupted, and that will never resume.
 pub fn seize() {
-    // SAFETY: only the panicking core runs, and it does not return to the lock's holder.
+    // SAFETY: only one core logs at a time, and none does after a panic.
     unsafe { DEVICE.force_unlock() };
-}
-
-/// The UART, as a place to format text.
-#[derive(Clone, Copy, Debug)]
-pub struct Terminal;
-
-impl fmt::Write for Terminal {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        send(text.as_bytes());
-        Ok(())
-    }
 }

@@ -1,34 +1,46 @@
 //! Descriptor tables, exceptions and ring 3.
 
 use core::arch::{asm, global_asm};
-use core::slice;
-use core::sync::atomic::AtomicBool;
+use core::ops::Range;
+use core::ptr;
 
 use spin::Once;
 use truecount_core::adapter::UserMode;
+use truecount_x86::Interrupt;
 use x86::irq;
+use x86_64::instructions::segmentation::{CS, DS, ES, SS, Segment};
 use x86_64::instructions::tables::{lgdt, lidt, load_tss};
 use x86_64::registers::control::Cr2;
 use x86_64::registers::rflags::RFlags;
 use x86_64::structures::DescriptorTablePointer;
-use x86_64::structures::gdt::{Descriptor, DescriptorFlags, GlobalDescriptorTable};
+use x86_64::structures::gdt::{Descriptor, DescriptorFlags, SegmentSelector};
 use x86_64::structures::idt::{Entry, HandlerFunc};
 use x86_64::structures::tss::TaskStateSegment;
 use x86_64::{PrivilegeLevel, VirtAddr};
 
-// The first two are as in boot.s, so no segment register needs reloading.
+use super::registers::{Guarded, PROBE_LENGTH, is_probe};
+
 const KERNEL_CODE: u16 = 0x08;
 const KERNEL_DATA: u16 = 0x10;
 const USER_CODE: u16 = 0x18 | 3;
 const USER_DATA: u16 = 0x20 | 3;
+/// TR cannot be made null again. EDK II reloads it from its own GDT whenever it wakes a core, unless
+/// it lies beyond that table, as this one does.
+const TASK: u16 = 0xfff0;
+
+static GDT: [u64; 5] = [
+    0,
+    DescriptorFlags::KERNEL_CODE64.bits(),
+    DescriptorFlags::KERNEL_DATA.bits(),
+    DescriptorFlags::USER_CODE64.bits(),
+    DescriptorFlags::USER_DATA.bits(),
+];
 
 const EXCEPTIONS: u8 = 32;
 const LEAVE_RING_3: u8 = 0x80;
 /// A bit for each of vectors 8, 10 to 14, 17, 21, 29 and 30.
 const WITH_ERROR_CODE: u32 = 0x6022_7d00;
 const STUB_SIZE: usize = 16;
-/// RDMSR, WRMSR and RDPMC are all this long.
-const PROBE_LENGTH: u64 = 2;
 
 global_asm!(
     include_str!("traps.s"),
@@ -44,30 +56,14 @@ unsafe extern "C" {
     static exception_stubs: u8;
     static ignore_interrupt: u8;
     static regain_ring_0: u8;
-    static stay_parked: u8;
-    static probes_start: u64;
-    static probes_end: u64;
 }
 
-/// Which set of tables a core uses. The application processors share one set, one at a time.
-#[derive(Clone, Copy, Debug)]
-pub enum Role {
-    First,
-    Other,
-}
-
-#[repr(C, align(16))]
-struct Stack([u8; 32 << 10]);
-
-struct Tables {
-    gdt: GlobalDescriptorTable,
+/// What one core needs to take exceptions and NMIs.
+#[derive(Debug)]
+pub struct Traps {
     tss: TaskStateSegment,
-    idt: [Entry<HandlerFunc>; 256],
+    pub overflow: Interrupt,
 }
-
-/// For each role: the stacks for leaving ring 3, for NMIs, and for fatal exceptions.
-static mut STACKS: [[Stack; 3]; 2] = [const { [const { Stack([0; _]) }; 3] }; 2];
-static mut TABLES: [Option<Tables>; 2] = [None, None];
 
 /// What the stubs and the processor push.
 #[repr(C)]
@@ -77,49 +73,82 @@ struct Frame {
     instruction: u64,
     code_segment: u64,
     flags: u64,
+    stack: [u64; 2],
 }
 
-/// Loads this core's GDT, TSS and IDT.
-///
-/// # Safety
-///
-/// No other running core has this role.
-pub unsafe fn install(role: Role) {
-    // SAFETY: the caller has the role, and so its tables and stacks, to itself.
-    let (tables, stacks) = unsafe { (&mut TABLES[role as usize], &STACKS[role as usize]) };
-    let Tables { gdt, tss, idt } = tables.insert(Tables {
-        gdt: GlobalDescriptorTable::new(),
-        tss: TaskStateSegment::new(),
-        idt: [Entry::missing(); 256],
-    });
+impl Traps {
+    /// Divides the memory into stacks for leaving ring 3, for NMIs, and for fatal exceptions.
+    ///
+    /// # Safety
+    ///
+    /// The memory is mapped, aligned to 16 bytes, and used for nothing else.
+    pub(super) unsafe fn new(stacks: Range<u64>) -> Self {
+        let third = (stacks.end - stacks.start) / 48 * 16;
+        let [entry, nmi, fatal] = [1, 2, 3].map(|n| VirtAddr::new(stacks.start + n * third));
+        let mut tss = TaskStateSegment::new();
+        tss.privilege_stack_table[0] = entry;
+        // The words above an NMI's frame tell the handler which core it is on.
+        tss.interrupt_stack_table[0] = nmi - 16;
+        tss.interrupt_stack_table[1] = fatal;
+        Self { tss, overflow: Interrupt::new() }
+    }
 
-    let [entry, nmi, fatal] = stacks.each_ref().map(|s| VirtAddr::from_ptr(s.0.as_ptr_range().end));
-    tss.privilege_stack_table[0] = entry;
-    tss.interrupt_stack_table[0] = nmi;
-    tss.interrupt_stack_table[1] = fatal;
-
-    gdt.append(Descriptor::kernel_code_segment());
-    gdt.append(Descriptor::kernel_data_segment());
-    gdt.append(Descriptor::user_code_segment());
-    gdt.append(Descriptor::user_data_segment());
-    let task = gdt.append(Descriptor::tss_segment(tss));
-    gdt.load();
-
-    (0..=u8::MAX).zip(&mut *idt).for_each(|(vector, gate)| fill_gate(vector, gate));
-    // SAFETY: both tables are complete, and static.
-    unsafe {
-        load_tss(task);
-        lidt(&pointer_to(idt));
+    /// Loads the GDT, the IDT and this TSS.
+    ///
+    /// # Safety
+    ///
+    /// Interrupts are off, and no other core has these traps.
+    pub(super) unsafe fn install(&'static self) {
+        static IDT: Once<[Entry<HandlerFunc>; 256]> = Once::new();
+        let Descriptor::SystemSegment(low, high) = Descriptor::tss_segment(&self.tss) else {
+            unreachable!("a TSS is a system segment")
+        };
+        let [nmi_stack, ..] = { self.tss.interrupt_stack_table };
+        // SAFETY: the tables are complete and static, and `new` kept those words free.
+        unsafe {
+            nmi_stack.as_mut_ptr::<&Interrupt>().write(&self.overflow);
+            load_task(TASK, [low, high]);
+            load_segments(&pointer_to(&GDT), [KERNEL_CODE, KERNEL_DATA, KERNEL_DATA, KERNEL_DATA]);
+            // Each gate takes the code segment that is loaded when it is filled.
+            lidt(&pointer_to(IDT.call_once(|| core::array::from_fn(|vector| gate(vector as u8)))));
+        }
     }
 }
 
-fn fill_gate(vector: u8, gate: &mut Entry<HandlerFunc>) {
+/// Loads TR from a descriptor that is in no table. The caller must then load a GDT.
+pub(super) unsafe fn load_task(selector: u16, [low, high]: [u64; 2]) {
+    const BUSY: u64 = 1 << 41;
+    let mut descriptor = [low & !BUSY, high];
+    let base =
+        (descriptor.as_mut_ptr().expose_provenance() as u64).wrapping_sub((selector & !7).into());
+    // SAFETY: LTR reads and marks only that descriptor, and then keeps a copy.
+    unsafe {
+        lgdt(&DescriptorTablePointer { limit: u16::MAX, base: VirtAddr::new_truncate(base) });
+        load_tss(SegmentSelector(selector));
+    }
+}
+
+/// Loads a GDT, and from it CS, SS, DS and ES.
+pub(super) unsafe fn load_segments(gdt: &DescriptorTablePointer, selectors: [u16; 4]) {
+    let [code, stack, data, extra] = selectors.map(SegmentSelector);
+    // SAFETY: the caller vouches for the table and the selectors.
+    unsafe {
+        lgdt(gdt);
+        CS::set_reg(code);
+        SS::set_reg(stack);
+        DS::set_reg(data);
+        ES::set_reg(extra);
+    }
+}
+
+fn gate(vector: u8) -> Entry<HandlerFunc> {
+    let mut gate = Entry::missing();
     let stub = match vector {
         ..EXCEPTIONS => (&raw const exception_stubs).wrapping_add(usize::from(vector) * STUB_SIZE),
         LEAVE_RING_3 => &raw const regain_ring_0,
         _ => &raw const ignore_interrupt,
     };
-    // SAFETY: each stub suits its vector's frame, and `install` gave both indexes a stack.
+    // SAFETY: each stub suits its vector's frame, and `Traps::new` gives both indexes a stack.
     unsafe {
         let options = gate.set_handler_addr(VirtAddr::from_ptr(stub));
         match vector {
@@ -129,38 +158,27 @@ fn fill_gate(vector: u8, gate: &mut Entry<HandlerFunc>) {
             _ => options,
         };
     }
-}
-
-/// Halts this core permanently, and sets `parked` once it has given up its role and its stack.
-///
-/// An NMI or a machine check ends a HLT, so the core needs tables that no other will rewrite.
-pub(super) fn park(parked: &'static AtomicBool) -> ! {
-    static GDT: [u64; 2] = [0, DescriptorFlags::KERNEL_CODE64.bits()];
-    static IDT: Once<[Entry<HandlerFunc>; EXCEPTIONS as usize]> = Once::new();
-    let idt = IDT.call_once(|| {
-        let mut gate = Entry::missing();
-        // SAFETY: the stub never returns, so it suits every frame.
-        unsafe { gate.set_handler_addr(VirtAddr::from_ptr(&raw const stay_parked)) };
-        [gate; _]
-    });
-    // SAFETY: both tables are static, and the code segment keeps its selector. Nothing returns.
-    unsafe {
-        lidt(&pointer_to(idt));
-        lgdt(&pointer_to(&GDT));
-        asm!("jmp park", in("rdi") parked.as_ptr(), options(noreturn));
-    }
+    gate
 }
 
 fn pointer_to<T>(table: &T) -> DescriptorTablePointer {
     DescriptorTablePointer { limit: size_of::<T>() as u16 - 1, base: VirtAddr::from_ptr(table) }
 }
 
-extern "C" fn handle(frame: &mut Frame) {
+unsafe extern "sysv64" fn handle(pushed: *mut Frame) {
+    // SAFETY: the stub passes the frame that it has just completed.
+    let frame = unsafe { &mut *pushed };
     let Frame { vector, error_code, instruction, .. } = *frame;
     match vector as u8 {
-        irq::NONMASKABLE_INTERRUPT_VECTOR => crate::suite::on_nmi(instruction),
+        irq::NONMASKABLE_INTERRUPT_VECTOR => {
+            // SAFETY: an NMI has a stack of its own, above which `install` put this reference.
+            let overflow = unsafe { pushed.add(1).cast::<&Interrupt>().read() };
+            // One that is not an overflow comes from firmware or the board, and is ignored.
+            overflow.handle(&Guarded, instruction);
+        }
         irq::INVALID_OPCODE_VECTOR | irq::GENERAL_PROTECTION_FAULT_VECTOR
-            if probes().contains(&instruction) =>
+            // SAFETY: the instruction was fetched, and all memory around it is mapped.
+            if unsafe { is_probe(ptr::with_exposed_provenance(instruction as usize)) } =>
         {
             frame.instruction += PROBE_LENGTH;
             frame.flags |= RFlags::CARRY_FLAG.bits();
@@ -170,15 +188,6 @@ extern "C" fn handle(frame: &mut Frame) {
         }
         irq::MACHINE_CHECK_VECTOR => panic!("machine check at {instruction:#x}"),
         _ => panic!("exception {vector} with error code {error_code:#x} at {instruction:#x}"),
-    }
-}
-
-/// The address of each instruction that is allowed to fault.
-fn probes() -> &'static [u64] {
-    // SAFETY: the linker script puts the two symbols around an array of addresses.
-    unsafe {
-        let count = (&raw const probes_end).offset_from_unsigned(&raw const probes_start);
-        slice::from_raw_parts(&raw const probes_start, count)
     }
 }
 
@@ -214,8 +223,14 @@ fn enter_ring_3() {
     }
 }
 
-/// Continues in ring 0, from either ring.
-pub fn leave_ring_3() {
+/// Continues in ring 0, from either ring and under anyone's IDT.
+pub fn leave_ring_3_if_there() {
+    if CS::get_reg().rpl() == PrivilegeLevel::Ring3 {
+        leave_ring_3();
+    }
+}
+
+fn leave_ring_3() {
     // SAFETY: the gate comes straight back, with every register as it was.
     unsafe { asm!("int {}", const LEAVE_RING_3) };
 }

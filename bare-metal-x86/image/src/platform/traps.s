@@ -1,6 +1,6 @@
 // Entry stubs. Each exception's stub pushes an error code, unless the processor did, and its vector.
 
-.pushsection .text.traps, "ax"
+.text
 .balign {stub_size}
 .global exception_stubs, ignore_interrupt
 exception_stubs:
@@ -36,22 +36,3 @@ regain_ring_0:
     movq ${kernel_code}, 8(%rsp)
     movq ${kernel_data}, 32(%rsp)
     iretq
-
-// Leaves the caller's stack, sets the byte that RDI points to, and halts.
-.global park, stay_parked
-park:
-    cli
-    lea parking_stack_end(%rip), %rsp
-    movb $1, (%rdi)
-stay_parked:
-    lea parking_stack_end(%rip), %rsp
-    hlt
-    jmp stay_parked
-.popsection
-
-// Every parked core's interrupt frames land here, and none is ever read.
-.pushsection .bss.parking, "aw", @nobits
-.balign 16
-    .skip 256
-parking_stack_end:
-.popsection

@@ -3,7 +3,7 @@
 //! A frame either spells out a keyword that gives its layout, as all of version 1 do, or is a
 //! sequence of interned phrases and text. The header frame gives the phrases' indexes.
 
-use truecount_core::log::{FRAME_VERSION, PHRASES};
+use truecount_core::log::PHRASES;
 
 const END_OF_TEXT: u8 = 0xff;
 const END_OF_SEQUENCE: u16 = 0;
@@ -25,7 +25,7 @@ impl Decoder {
             starts.find_map(|mut arguments| {
                 let (tag, _format) = (arguments.index()?, arguments.index()?);
                 let line = arguments.line()?;
-                if line == format!("# truecount-log: {FRAME_VERSION}") {
+                if line.strip_prefix("# truecount-log: ").is_some_and(|version| version != "1") {
                     self.0 = Indexes::read(tag, arguments);
                 }
                 Some(line)

@@ -9,7 +9,7 @@ use crate::{Check, Verdict};
 /// A line may follow a timestamp, or the tail of something that firmware printed.
 static LINE: LazyLock<Regex> = LazyLock::new(|| {
     let fields = "truecount-log|machine|note|running|hardware|expected-slope|points|value|sum|\
-                  workloads|slopes";
+                  workloads|slopes|cpu|workload|wrmsr|repeat";
     let keywords = format!(r"# (interned|{fields}):|\b(ok|not ok) \d|\b(1\.\.)\d+$|(Bail out!)");
     Regex::new(&keywords).expect("the pattern is valid")
 });
@@ -66,10 +66,10 @@ impl<'a> Line<'a> {
         Some((number.parse().ok()?, check))
     }
 
-    /// The `code=` on a result line.
-    pub fn code(&self) -> Option<String> {
+    /// The value of a `name=value` before the line's comment.
+    pub fn detail(&self, name: &str) -> Option<String> {
         let mut details = self.body.split(' ').take_while(|&word| word != "#");
-        details.find_map(|word| word.strip_prefix("code=")).map(unescape)
+        details.find_map(|word| word.strip_prefix(name)?.strip_prefix('=')).map(unescape)
     }
 
     /// The two sides of `name = value`.

@@ -2,12 +2,16 @@
 //!
 //! The format is in `docs/serial-log.md`.
 
-use truecount_core::log::{FRAME_VERSION, VERSION};
+use truecount_core::log::VERSION;
 use truecount_import::Sources;
 
 use crate::read::lines::Lines;
 use crate::{Error, Verdict, Verification};
 
+mod alike;
+#[cfg(test)]
+mod cores_tests;
+mod failures;
 mod frames;
 mod line;
 mod run;
@@ -33,7 +37,7 @@ pub fn read(saved: &[u8]) -> Result<Verification, Error> {
     let runs = lines.chunk_by(|_, next| !opens_a_run(next)).filter(|run| opens_a_run(&run[0]));
     let runs: Vec<_> = runs.map(|run| (run[0].body, &run[1..])).collect();
     let (&(version, last), earlier) = runs.split_last().ok_or(Error::NoLog)?;
-    if ![VERSION, FRAME_VERSION].iter().any(|known| version == known.to_string()) {
+    if !(1..=VERSION).any(|known| version == known.to_string()) {
         return Err(Error::LogVersion(version.to_owned()));
     }
     let mut after_end =

@@ -4,11 +4,15 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use serde_json::Value;
-use truecount_core::log::checksum;
+use truecount_core::log::{START, checksum};
 
+use super::alike::{self, Alike};
+use super::failures::{self, Places};
 use super::line::{self, Line, unescape};
 use super::slopes::Workloads;
-use crate::{Check, Error, EventVerdict, MachineInfo, SurveyedEvent, Verdict, Verification};
+use crate::{
+    Check, Error, EventVerdict, Evidence, MachineInfo, SurveyedEvent, Verdict, Verification,
+};
 
 const DAMAGED: &str = "the log is damaged here: its checksum does not match";
 /// The image's check that surveys events.
@@ -19,11 +23,13 @@ struct Reader<'a> {
     machine: MachineInfo,
     checks: Vec<Check>,
     events: Vec<SurveyedEvent>,
+    alike: Vec<Alike>,
+    places: Places,
     workloads: Workloads,
     notes: Vec<String>,
     /// The lines since the last checksum.
     block: Vec<Line<'a>>,
-    running: Option<&'a str>,
+    running: Option<Line<'a>>,
     /// The numbers of the results that a checksum confirmed.
     confirmed: Vec<usize>,
     damaged_blocks: usize,
@@ -34,7 +40,7 @@ pub fn read(lines: &[Line<'_>]) -> Result<Verification, Error> {
     let mut reader = Reader { workloads: Workloads::of(lines), ..Reader::default() };
     for &line in lines {
         match line.keyword {
-            "1.." => return Ok(reader.finished(line.body.parse().ok())),
+            "1.." => return reader.finished(line.body.parse().ok()),
             "Bail out!"
                 if reader.running.is_none()
                     && reader.confirmed.is_empty()
@@ -43,12 +49,12 @@ pub fn read(lines: &[Line<'_>]) -> Result<Verification, Error> {
                 return Err(Error::BailedOut(unescape(line.body)));
             }
             "Bail out!" => {
-                return Ok(reader.cut_short(&format!("the run crashed ({})", unescape(line.body))));
+                return reader.cut_short(&format!("the run crashed ({})", unescape(line.body)));
             }
             _ => reader.push(line),
         }
     }
-    Ok(reader.cut_short("the log ends"))
+    reader.cut_short("the log ends")
 }
 
 impl<'a> Reader<'a> {
@@ -61,7 +67,7 @@ impl<'a> Reader<'a> {
             self.close_unsummed();
         }
         match line.keyword {
-            "running" => self.running = Some(line.body),
+            "running" => self.running = Some(line),
             _ => self.block.push(line),
         }
     }
@@ -88,17 +94,28 @@ impl<'a> Reader<'a> {
                     let (name, text) = line.name_and_value()?;
                     self.machine.set(&name, fact(text));
                 }
+                "cpu" => self.places.add(line)?,
                 "note" => self.notes.push(unescape(line.body)),
                 _ => {}
             }
         }
         if let Some(last) = block.last().filter(|line| line.is_result()) {
             let (number, mut check) = last.result()?;
+            if last.detail("same-as").is_some() {
+                self.alike.push(Alike::parse(last, check)?);
+                self.confirmed.push(number);
+                return Some(());
+            }
             block.iter().try_for_each(|line| add_figures(&mut check, line))?;
+            if check.verdict == Verdict::Fail {
+                let mut evidence = Evidence::default();
+                block.iter().try_for_each(|line| failures::add_line(&mut evidence, line))?;
+                check.evidence = (evidence != Evidence::default()).then(|| evidence.into());
+            }
             let slopes = block.iter().find(|line| line.keyword == "slopes");
             if let Some(slopes) = slopes {
                 let responses = self.workloads.responses(slopes)?;
-                self.events.push(SurveyedEvent::new(&check, last.code(), &responses));
+                self.events.push(SurveyedEvent::new(&check, last.detail("code"), &responses));
             }
             self.confirmed.push(number);
             // An event that `events=` names has figures too, and is also a check.
@@ -125,7 +142,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn finished(mut self, planned: Option<usize>) -> Verification {
+    fn finished(mut self, planned: Option<usize>) -> Result<Verification, Error> {
         self.close_unsummed();
         if self.damaged_blocks > 0 {
             return self.into_result(false);
@@ -137,24 +154,45 @@ impl<'a> Reader<'a> {
         self.into_result(is_whole)
     }
 
-    fn cut_short(mut self, cause: &str) -> Verification {
+    fn cut_short(mut self, cause: &str) -> Result<Verification, Error> {
         let block = mem::take(&mut self.block);
         if block.last().is_some_and(|line| line.keyword == "not ok") {
             self.keep_unconfirmed(&block, &format!("{cause} before this result's checksum"));
         }
         let mut when = "before any check".to_owned();
-        if let Some(subject) = self.running {
-            let mut check = line::check(subject, Verdict::Inconclusive);
-            let on_cpu = check.cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
-            when = format!("while `{}` was running{on_cpu}", check.name);
+        if let Some(running) = self.running {
+            let mut check = line::check(running.body, Verdict::Inconclusive);
+            let list = running.detail("cpus").or(check.cpu.map(|cpu| cpu.to_string()));
+            let cpus = list.as_deref().and_then(alike::cpu_list).unwrap_or_default();
+            let plural = if cpus.len() > 1 { "s" } else { "" };
+            let on_cpus = list.map(|list| format!(" on CPU{plural} {list}")).unwrap_or_default();
+            when = format!("while `{}` was running{on_cpus}", check.name);
             check.why = Some(format!("{cause} while this check was running"));
-            self.checks.push(check);
+            self.checks.extend(cpus.iter().map(|&cpu| Check { cpu: Some(cpu), ..check.clone() }));
+            self.checks.extend(cpus.is_empty().then_some(check));
         }
         self.notes.push(format!("Incomplete: {cause} {when}."));
         self.into_result(false)
     }
 
-    fn into_result(mut self, complete: bool) -> Verification {
+    /// Gives each CPU its own results, and each failure what the log says of its CPU.
+    fn separate_cpus(&mut self) -> Result<bool, Error> {
+        let is_whole = alike::expand(&mut self.checks, &self.alike)?;
+        let of_checks = self.checks.iter_mut().map(|it| (it.cpu, &mut it.evidence));
+        for (cpu, evidence) in
+            of_checks.chain(self.events.iter_mut().map(|it| (it.cpu, &mut it.evidence)))
+        {
+            evidence.iter_mut().for_each(|it| self.places.complete(it, cpu, &self.machine));
+        }
+        // Such a log has the CPUs' results check by check.
+        if !self.places.is_empty() {
+            self.checks.sort_by_key(|check| check.cpu);
+        }
+        Ok(is_whole)
+    }
+
+    fn into_result(mut self, complete: bool) -> Result<Verification, Error> {
+        let complete = self.separate_cpus()? && complete;
         if self.damaged_blocks > 0 {
             self.notes.push(format!(
                 "The log is damaged: {} of its checksums do not match, and what they cover is \
@@ -181,9 +219,10 @@ impl<'a> Reader<'a> {
         }
         result.require_verdicts(|check| {
             let is_survey = has_survey && check.name == EVENTS;
-            (named.contains(&check.name) && !is_survey).then_some(&check.name)
+            (named.contains(&check.name) && !is_survey || check.name == START)
+                .then_some(&check.name)
         });
-        result
+        Ok(result)
     }
 }
 

@@ -198,7 +198,7 @@ fn the_last_of_several_runs_counts_and_the_others_are_mentioned() {
 fn what_cannot_be_read_is_refused_with_its_cause() {
     for (saved, cause) in [
         ("KTAP version 1\nok 1 a\n1..1\n", "no serial log, or its start is missing"),
-        ("# truecount-log: 3\n", "version is `3`"),
+        ("# truecount-log: 4\n", "version is `4`"),
         ("# truecount-log: 1\nBail out! bad word\n", "ran no check: bad word"),
     ] {
         let error = read(saved.as_bytes()).unwrap_err().to_string();

@@ -4,9 +4,6 @@
 .set LARGE, 0x80
 .set CR0_PE_MP_ET_NE_PG, 0x80000033     // Also clears CD and NW: a started core's caches are off.
 .set CR4_PAE_MCE_PCE_SSE, 0x760
-.set CR4_OSXSAVE, 0x40000
-.set CPUID_XSAVE_AVX, 0x14000000
-.set XCR0_X87_SSE_AVX, 0x7
 .set EFER_LME, 0x100
 .set CODE64, 0x08
 .set DATA, 0x10
@@ -15,7 +12,9 @@
 .pushsection .multiboot2, "a"
 .balign 8
 multiboot2_header:
-    .long 0xe85250d6, 0, 24, (1 << 32) - 0xe85250d6 - 24 // Magic, i386, length, checksum.
+    .long 0xe85250d6, 0, 48, (1 << 32) - 0xe85250d6 - 48 // Magic, i386, length, checksum.
+    .short 5, 1                                     // A framebuffer, if there is one:
+    .long 20, 0, 0, 32, 0                           // of any size, and best with 32 bits a pixel.
     .long 0, 8                                      // The end tag.
 .popsection
 
@@ -35,7 +34,7 @@ multiboot2_entry:
     cli
     mov %eax, %edi
     mov %ebx, %esi
-    mov ${stacks} + {stack_size}, %esp
+    mov ${stack} + {stack_size}, %esp
     mov ${first_core}, %ebp
     lgdt boot_gdt_pointer
     jmp enter_long_mode
@@ -43,7 +42,7 @@ multiboot2_entry:
 other_core_entry:
     mov $DATA, %eax
     mov %eax, %ds
-    mov ${stacks} + 2 * {stack_size}, %esp
+    mov {next_stack}, %esp
     mov ${other_core}, %ebp
 
 enter_long_mode:
@@ -68,21 +67,7 @@ long_mode:
     mov %esp, %esp                      // The upper halves are undefined after the switch.
     mov %ebp, %ebp
     cld
-
-    // Only the workloads use vector registers, so no handler saves them.
-    mov $1, %eax
-    cpuid
-    not %ecx
-    test $CPUID_XSAVE_AVX, %ecx
-    jnz 2f
-    mov %cr4, %rax
-    or $CR4_OSXSAVE, %rax
-    mov %rax, %cr4
-    xor %ecx, %ecx
-    xor %edx, %edx
-    mov $XCR0_X87_SSE_AVX, %eax
-    xsetbv
-2:  call *%rbp
+    call *%rbp
 
 // Copied to a page below 1 MiB, so it finds its own data through CS.
 .code16

@@ -1,36 +1,20 @@
-//! The entry points, and what a PVH or multiboot2 boot loader hands over.
+//! What a PVH or multiboot2 boot loader hands over.
 
 use core::ffi::CStr;
 use core::ops::Range;
 use core::{ptr, slice};
 
 use multiboot2::{BootInformation, MemoryAreaType};
+use truecount_image::command_line::CommandLine;
 use truecount_image::memory_map::FreeMemory;
-use truecount_image::options::CommandLine;
 
-use super::firmware::AcpiRoot;
-use super::paging::Arena;
-use super::traps::{self, Role};
+use super::{framebuffer, start};
+use crate::platform::BootInfo;
+use crate::platform::firmware::AcpiRoot;
+use crate::platform::paging::Arena;
 
-const STACK_SIZE: usize = 1 << 20;
 const PVH_MAGIC: u32 = 0x336e_c578;
 const PVH_RAM: u32 = 1;
-
-#[repr(C, align(4096))]
-struct Stacks([[u8; STACK_SIZE]; 2]);
-
-/// One for the first core, and one that the others use, one at a time.
-static mut STACKS: Stacks = Stacks([[0; STACK_SIZE]; 2]);
-
-core::arch::global_asm!(
-    include_str!("boot.s"),
-    efer = const x86::msr::IA32_EFER,
-    stacks = sym STACKS,
-    stack_size = const STACK_SIZE,
-    first_core = sym first_core,
-    other_core = sym super::cores::other_core,
-    options(att_syntax),
-);
 
 unsafe extern "C" {
     static image_end: u8;
@@ -41,19 +25,6 @@ unsafe extern "C" {
 pub struct Handover {
     pub command_line: CommandLine,
     pub machine: BootInfo,
-}
-
-/// The machine's memory and firmware.
-#[derive(Debug)]
-pub struct BootInfo {
-    /// `pvh` or `multiboot2`.
-    pub protocol: &'static str,
-    /// A free page that other cores can start from.
-    pub real_mode_page: Option<u64>,
-    pub arena: Arena,
-    pub acpi: Option<AcpiRoot>,
-    /// The address of the 64-bit UEFI system table.
-    pub uefi: Option<u64>,
 }
 
 /// Xen's `hvm_start_info`.
@@ -80,17 +51,7 @@ struct PvhRegion {
     _reserved: u32,
 }
 
-extern "C" fn first_core(magic: u32, info: u32) -> ! {
-    // SAFETY: this is the first core, and it comes here once.
-    unsafe { traps::install(Role::First) };
-    let info = info as usize;
-    // SAFETY: each protocol passes the address of its own structure, in the mapped 4 GiB.
-    let handover =
-        unsafe { if magic == multiboot2::MAGIC { from_multiboot2(info) } else { from_pvh(info) } };
-    crate::main(handover.expect("the boot loader speaks neither PVH nor multiboot2"))
-}
-
-unsafe fn from_multiboot2(info: usize) -> Option<Handover> {
+pub unsafe fn from_multiboot2(info: usize) -> Option<Handover> {
     // SAFETY: the caller vouches for the address.
     let info = unsafe { BootInformation::load(ptr::with_exposed_provenance(info)) }.ok()?;
     let areas = info.memory_map_tag().map_or(&[][..], |tag| tag.memory_areas());
@@ -100,21 +61,22 @@ unsafe fn from_multiboot2(info: usize) -> Option<Handover> {
     let xsdt = info.rsdp_v2_tag().map(|tag| tag.xsdt_address()).filter(|&address| address != 0);
     let rsdt = info.rsdp_v1_tag().map(|tag| tag.rsdt_address());
     let text = info.command_line_tag().map_or(Ok(""), |tag| tag.cmdline()).map(str::as_bytes);
-    let (real_mode_page, arena) = claim_memory(map);
+    let arena = claim_memory(map);
     let machine = BootInfo {
         protocol: "multiboot2",
-        real_mode_page,
         arena,
         acpi: xsdt.map(AcpiRoot::Xsdt).or(rsdt.map(AcpiRoot::Rsdt)),
         uefi: info.efi_sdt64_tag().map(|tag| tag.sdt_address() as u64),
     };
-    Some(Handover {
-        command_line: text.map_or(CommandLine::UNREADABLE, CommandLine::copy),
-        machine,
-    })
+    let command_line = text.map_or(CommandLine::UNREADABLE, CommandLine::copy);
+    if let Some(Ok(tag)) = info.framebuffer_tag() {
+        // SAFETY: the boot loader has set this mode up.
+        unsafe { framebuffer::open(tag) };
+    }
+    Some(Handover { command_line, machine })
 }
 
-unsafe fn from_pvh(info: usize) -> Option<Handover> {
+pub unsafe fn from_pvh(info: usize) -> Option<Handover> {
     // SAFETY: the caller vouches for the address.
     let info = unsafe { ptr::with_exposed_provenance::<PvhInfo>(info).read_unaligned() };
     if info.magic != PVH_MAGIC {
@@ -134,10 +96,9 @@ unsafe fn from_pvh(info: usize) -> Option<Handover> {
     };
     let map =
         regions.iter().map(|entry| (region(entry.start, entry.length), entry.kind == PVH_RAM));
-    let (real_mode_page, arena) = claim_memory(map);
+    let arena = claim_memory(map);
     let machine = BootInfo {
         protocol: "pvh",
-        real_mode_page,
         arena,
         acpi: (info.rsdp != 0).then_some(AcpiRoot::Rsdp(info.rsdp)),
         uefi: None,
@@ -149,8 +110,9 @@ fn region(start: u64, length: u64) -> Range<u64> {
     start..start.saturating_add(length)
 }
 
-fn claim_memory(map: impl Iterator<Item = (Range<u64>, bool)> + Clone) -> (Option<u64>, Arena) {
+fn claim_memory(map: impl Iterator<Item = (Range<u64>, bool)> + Clone) -> Arena {
     let free = FreeMemory::choose(map, (&raw const image_end).addr() as u64);
+    start::REAL_MODE_PAGE.call_once(|| free.real_mode_page);
     // SAFETY: the map says that it is free, it lies above the image, and the machine boots once.
-    (free.real_mode_page, unsafe { Arena::new(free.arena) })
+    unsafe { Arena::new(free.arena) }
 }

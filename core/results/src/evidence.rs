@@ -31,7 +31,7 @@ pub struct Evidence {
     /// What ran while the counter counted.
     #[serde(skip_serializing_if = "is_default")]
     pub workload: Option<String>,
-    /// The event's raw code, such as `r00c0`.
+    /// The event's raw code, such as `r1085`.
     #[serde(skip_serializing_if = "is_default")]
     pub code: Option<String>,
     /// The writes that set the measurement up, in order. Under Linux the kernel makes them unseen.

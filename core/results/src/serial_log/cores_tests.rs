@@ -74,7 +74,7 @@ fn each_cpus_failure_has_its_own_place_microcode_and_command_line() {
     assert_eq!([last.apic_id, last.package, last.core, last.thread], [103, 1, 7, 1].map(Some));
     assert_eq!([&evidence[2], last].map(|it| it.microcode.as_deref()), ["0x1", "0x2"].map(Some));
     let texts = [&last.workload, &last.code, &last.repeat].map(|text| text.as_deref().unwrap());
-    assert_eq!(texts, ["a loop", "r00c0", "sizes=3 checks=width cpus=3"]);
+    assert_eq!(texts, ["a loop", "rc0", "sizes=3 checks=width cpus=3"]);
     assert_eq!(last.msrs, [MsrWrite::new(0x187, u64::MAX)]);
     assert!(result.with(Verdict::Pass).all(|check| check.evidence.is_none()));
 }

@@ -4,7 +4,6 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::survey::some_of;
 use crate::{EventVerdict, Evidence, MachineInfo, SurveyedEvent, Verdict, is_default};
 
 /// The verdicts of one run on one machine.
@@ -93,6 +92,12 @@ impl Check {
         let cpu = self.cpu.map(|cpu| format!("cpu{cpu}"));
         cpu.into_iter().chain(self.counter.clone()).join(".")
     }
+
+    /// The name and value of each figure that is a defined slope.
+    pub(crate) fn slopes(&self) -> impl Iterator<Item = (&str, f64)> {
+        let slopes = self.values.iter().filter(|(name, _)| name.ends_with("_slope"));
+        slopes.filter_map(|(name, &slope)| Some((&**name, slope?)))
+    }
 }
 
 impl Verification {
@@ -154,81 +159,6 @@ impl Verification {
         }
         labels.into_iter().collect()
     }
-
-    /// Sentences that say what was verified and what was not.
-    pub fn summary(&self) -> Vec<String> {
-        let count = |verdict| self.with(verdict).count();
-        let mut lines = if self.events.is_empty() { Vec::new() } else { self.survey_summary() };
-        if self.events.is_empty() || !self.checks.is_empty() {
-            lines.push(format!(
-                "{}{} passed, {} failed, {} inconclusive, {} skipped.",
-                if self.events.is_empty() { "" } else { "Checks: " },
-                count(Verdict::Pass),
-                count(Verdict::Fail),
-                count(Verdict::Inconclusive),
-                count(Verdict::Skip)
-            ));
-        }
-        for (verdict, heading) in [
-            (Verdict::Fail, "Failed"),
-            (Verdict::Inconclusive, "Not verified (inconclusive)"),
-            (Verdict::Skip, "Not verified (skipped)"),
-        ] {
-            if count(verdict) > 0 {
-                lines.push(format!("{heading}: {}.", self.names_with(verdict)));
-            }
-        }
-        let withheld = self.checks.iter().filter(|check| check.withheld);
-        let surveyed = self.events.iter().filter(|event| event.withheld).map(|event| &*event.name);
-        let events = some_of(withheld.filter_map(|check| check.event.as_deref()).chain(surveyed));
-        if !events.is_empty() {
-            lines.push(format!("Withheld by the hypervisor, and distrusted: {events}."));
-        }
-        if !self.verifies_hardware() {
-            lines.push("No hardware counter was verified.".to_owned());
-        }
-        if !self.complete {
-            lines.push("The run did not finish: checks may be missing.".to_owned());
-        }
-        lines.extend(self.unmet.iter().map(|what| format!("Required but not verified: {what}.")));
-        lines.extend(self.notes.iter().cloned());
-        lines
-    }
-
-    /// Names each check once, with its locations unless it has this verdict everywhere. A check of
-    /// many events names those in place of counters.
-    fn names_with(&self, verdict: Verdict) -> String {
-        let mut locations = IndexMap::<&str, IndexSet<String>>::new();
-        let events = self.checks.iter().filter_map(|it| Some((&*it.name, it.event.as_ref()?)));
-        let events = events.unique().counts_by(|(name, _)| name);
-        let is_one_cpu = self.checks.iter().map(|check| check.cpu).all_equal();
-        for check in self.with(verdict) {
-            let is_named = |event: &&String| {
-                let is_blamed = verdict == Verdict::Fail && **event != check.name;
-                check.counter.is_none() && (is_blamed || events[&*check.name] > 1)
-            };
-            let location = match check.event.as_ref().filter(is_named) {
-                Some(event) if is_one_cpu => event.clone(),
-                Some(event) => format!("{} {event}", check.location()),
-                None => check.location(),
-            };
-            let location = Some(location).filter(|location| !location.is_empty());
-            locations.entry(&check.name).or_default().extend(location);
-        }
-        let mut groups = IndexMap::<Vec<String>, Vec<&str>>::new();
-        let others = self.checks.iter().filter(|check| check.verdict != verdict);
-        let ended_otherwise: IndexSet<&str> = others.map(|check| &*check.name).collect();
-        for (name, locations) in locations {
-            let everywhere = locations.len() > 1 && !ended_otherwise.contains(name);
-            let locations = if everywhere { Vec::new() } else { Vec::from_iter(locations) };
-            groups.entry(locations).or_default().push(name);
-        }
-        let mut groups = groups.into_iter().map(|(locations, names)| match locations[..] {
-            [] => names.join(", "),
-            _ => format!("{} ({})", names.join(", "), locations.join(", ")),
-        });
-        groups.join("; ")
-    }
 }
 
 #[cfg(test)]
@@ -248,33 +178,6 @@ mod tests {
         assert_eq!(run.verdict(), Verdict::Inconclusive);
         assert_eq!(of(&[("b", Verdict::Skip)]).verdict(), Verdict::Inconclusive);
         assert_eq!(of(&[("a", Verdict::Pass), ("b", Verdict::Fail)]).verdict(), Verdict::Fail);
-    }
-
-    #[test]
-    fn software_passes_do_not_count_as_verified_hardware() {
-        let warning = "No hardware counter was verified.".to_owned();
-        let mut run = of(&[("page-faults", Verdict::Pass), ("cycles", Verdict::Skip)]);
-        run.checks[1].hardware = true;
-        assert!(run.summary().contains(&warning));
-        assert!(run.summary().contains(&"Not verified (skipped): cycles.".to_owned()));
-        run.checks[1].verdict = Verdict::Pass;
-        assert!(!run.summary().contains(&warning));
-    }
-
-    #[test]
-    fn a_broken_counter_is_named_once() {
-        let mut run = of(&[("a", Verdict::Fail), ("b", Verdict::Fail), ("c", Verdict::Fail)]);
-        run.checks[..2].iter_mut().for_each(|check| check.counter = Some("pmc2".into()));
-        assert_eq!(run.summary()[1], "Failed: a, b (pmc2); c.");
-    }
-
-    #[test]
-    fn a_check_of_many_events_names_those_that_failed() {
-        let mut run = of(&[("a", Verdict::Fail), ("a", Verdict::Pass), ("a", Verdict::Fail)]);
-        for (check, event) in run.checks.iter_mut().zip(["X", "Y", "Z"]) {
-            (check.cpu, check.event) = (Some(0), Some(event.into()));
-        }
-        assert_eq!(run.summary()[1], "Failed: a (X, Z).");
     }
 
     #[test]

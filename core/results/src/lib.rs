@@ -22,6 +22,7 @@
 //! | Read perf's output, a saved result or a log | [`Reader`] | `read` (default) |
 //! | Evaluate metrics on samples | [`evaluation`], or [`batch`] on plain columns | |
 //! | Require that something was verified | [`Verification::require`] | |
+//! | Say what the failures have in common | [`Verification::diagnoses`] | |
 //! | Compare with an earlier result | [`Comparison`], and [`History`] for totals | |
 //! | Avoid counters that failed, and say which events were verified | [`Distrust`] | |
 //! | Find counts that contradict each other | [`contradictions`], which [`evaluation`] applies | |
@@ -55,12 +56,14 @@ mod checks;
 mod comparison;
 pub mod contradictions;
 mod counts;
+mod diagnosis;
 mod doubts;
 mod error;
 pub mod evaluation;
 mod evidence;
 mod history;
 mod inputs;
+mod locations;
 mod machine;
 #[cfg(feature = "read")]
 mod read;
@@ -69,6 +72,7 @@ mod requirement;
 #[cfg(feature = "read")]
 pub mod serial_log;
 mod spread;
+mod summary;
 mod survey;
 mod trust;
 mod units;
@@ -80,6 +84,7 @@ use std::sync::Arc;
 pub use checks::{Check, Verification};
 pub use comparison::{Change, Comparison};
 pub use counts::{Caveat, CountRow, Failure, MetricInfo, MetricRow, Number, Run, Sample};
+pub use diagnosis::Diagnosis;
 pub use doubts::Doubts;
 pub use error::{BadLine, Error, Problem, ReadWarning};
 pub use evidence::{Evidence, MsrWrite};

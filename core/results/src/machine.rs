@@ -24,6 +24,12 @@ impl MachineInfo {
         self.0.get(name).filter(|value| !value.is_null())
     }
 
+    /// The core type of a CPU, on a machine that has several.
+    pub(crate) fn core_type(&self, cpu: Option<u32>) -> Option<&str> {
+        let of_its_own = cpu.and_then(|cpu| self.get(&format!("cpu{cpu}.pmu")));
+        of_its_own.or(self.get("pmu"))?.as_str()
+    }
+
     /// The known facts as text.
     pub fn facts(&self) -> impl Iterator<Item = (&str, String)> {
         self.0.iter().filter_map(|(name, value)| match value {
@@ -32,4 +38,11 @@ impl MachineInfo {
             other => Some((name.as_str(), other.to_string())),
         })
     }
+}
+
+/// The CPU of a fact that is named `cpuN.NAME`, and that `NAME`.
+pub(crate) fn split_fact(name: &str) -> (Option<u32>, &str) {
+    let split = name.strip_prefix("cpu").and_then(|rest| rest.split_once('.'));
+    let of_a_cpu = split.and_then(|(cpu, fact)| Some((Some(cpu.parse().ok()?), fact)));
+    of_a_cpu.unwrap_or((None, name))
 }

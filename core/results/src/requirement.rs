@@ -3,6 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::str::FromStr;
 
+use indexmap::IndexMap;
+
+use crate::locations::ranges;
 use crate::{Check, Error, SurveyedEvent, Verdict, Verification};
 
 /// The checks whose pass shows that a counter gives a right answer.
@@ -49,23 +52,22 @@ impl Verification {
             return;
         }
         let surveyed = Vec::from_iter(self.events.iter().map(SurveyedEvent::as_check));
-        let all = self.checks.iter().chain(&surveyed);
-        let mut cpus: BTreeSet<_> = all.clone().map(|check| check.cpu).collect();
-        // A row about the whole run, such as why a log was cut short, does not count as a CPU.
-        if cpus.iter().any(Option::is_some) {
-            cpus.remove(&None);
-        } else {
-            cpus.insert(None);
+        let mut by_cpu = BTreeMap::<_, Vec<&Check>>::new();
+        for check in self.checks.iter().chain(&surveyed) {
+            by_cpu.entry(check.cpu).or_default().push(check);
         }
-        for requirement in requirements {
-            for &cpu in &cpus {
-                let checks = all.clone().filter(|check| check.cpu == cpu);
-                let Some(unmet) = requirement.unmet(&checks.collect::<Vec<_>>()) else { continue };
-                let on_cpu = cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
-                let unmet = unmet + &on_cpu;
-                if !self.unmet.contains(&unmet) {
-                    self.unmet.push(unmet);
-                }
+        // A row about the whole run, such as why a log was cut short, does not count as a CPU.
+        if by_cpu.keys().any(Option::is_some) {
+            by_cpu.remove(&None);
+        } else {
+            by_cpu.entry(None).or_default();
+        }
+        let unmet = requirements.iter().flat_map(|requirement| {
+            by_cpu.iter().filter_map(|(&cpu, checks)| Some((requirement.unmet(checks)?, cpu)))
+        });
+        for unmet in with_cpus(unmet) {
+            if !self.unmet.contains(&unmet) {
+                self.unmet.push(unmet);
             }
         }
     }
@@ -82,11 +84,22 @@ impl Verification {
         for (name, check) in self.checks.iter().filter_map(|check| Some((named(check)?, check))) {
             *judged.entry((name, check.cpu)).or_default() |= is_judged(check);
         }
-        for ((name, cpu), _) in judged.into_iter().filter(|(_, is_judged)| !is_judged) {
-            let on_cpu = cpu.map(|cpu| format!(" on CPU {cpu}")).unwrap_or_default();
-            self.unmet.push(format!("{name}{on_cpu}"));
-        }
+        let unjudged = judged.into_iter().filter(|(_, is_judged)| !is_judged);
+        let unmet = with_cpus(unjudged.map(|((name, cpu), _)| (name.clone(), cpu)));
+        self.unmet.extend(unmet);
     }
+}
+
+/// Each description once, with all the CPUs that it is about.
+fn with_cpus(unmet: impl Iterator<Item = (String, Option<u32>)>) -> Vec<String> {
+    let mut cpus = IndexMap::<_, BTreeSet<u32>>::new();
+    unmet.for_each(|(what, cpu)| cpus.entry(what).or_default().extend(cpu));
+    let described = cpus.into_iter().map(|(what, cpus)| match Vec::from_iter(cpus)[..] {
+        [] => what,
+        [cpu] => format!("{what} on CPU {cpu}"),
+        ref cpus => format!("{what} on CPUs {}", ranges(cpus)),
+    });
+    described.collect()
 }
 
 impl Requirement {
@@ -192,7 +205,7 @@ mod tests {
             on(1, "pmc1", "cycles", Skip),
             on(2, "pmc0", "start", Skip),
         ];
-        assert_eq!(unmet("Cycles", &checks), ["cycles on CPU 1", "cycles on CPU 2"]);
+        assert_eq!(unmet("Cycles", &checks), ["cycles on CPUs 1-2"]);
         assert_eq!(unmet("hardware", &checks), ["hardware on CPU 2"]);
         assert_eq!(unmet("cycles", &[]), ["cycles"]);
     }

@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::machine::split_fact;
 use crate::survey::some_of;
 use crate::{Check, EventVerdict, MachineInfo, Requirement, Verdict, Verification};
 
@@ -45,12 +46,34 @@ pub struct Change {
     /// Reasons to doubt either value, and why one is `null`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
+    /// The parts of `name`, for a check or a fact. Tables fold changes by them.
+    #[serde(skip)]
+    pub(crate) origin: Option<Box<Origin>>,
+}
+
+/// What changed, apart from where.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Origin {
+    pub cpu: Option<u32>,
+    pub counter: Option<String>,
+    /// The fact, or the check with its event and figure.
+    pub what: String,
+}
+
+impl Origin {
+    fn of(check: &Check, figure: Option<&str>) -> Option<Box<Self>> {
+        let event = check.event.as_ref().filter(|&event| *event != check.name);
+        let mut what = check.name.clone();
+        what.extend(event.map(|event| format!(" {event}")));
+        what.extend(figure.map(|figure| format!(": {figure}")));
+        Some(Box::new(Self { cpu: check.cpu, counter: check.counter.clone(), what }))
+    }
 }
 
 impl Change {
     fn new(kind: &'static str, name: String, before: Value, after: Value) -> Self {
         let (unit, caveats) = Default::default();
-        Self { kind, name, before, after, unit, regression: false, caveats }
+        Self { kind, name, before, after, unit, regression: false, caveats, origin: None }
     }
 
     /// Whether it is a verdict that was a pass.
@@ -91,38 +114,56 @@ fn differences(kind: &'static str, before: &Named, after: &Named) -> Vec<Change>
 fn machine_changes(before: &MachineInfo, after: &MachineInfo) -> Vec<Change> {
     let [before, after] = [before, after]
         .map(|machine| machine.facts().map(|(name, value)| (name.into(), value.into())).collect());
-    differences("machine", &before, &after)
+    let mut changes = differences("machine", &before, &after);
+    for change in &mut changes {
+        let (cpu, fact) = split_fact(&change.name);
+        change.origin = Some(Box::new(Origin { cpu, counter: None, what: fact.to_owned() }));
+    }
+    changes
 }
 
-fn labelled(verification: &Verification) -> impl Iterator<Item = (String, &Check)> {
-    verification.labels().into_iter().zip(&verification.checks)
-}
+type Labelled<'a> = IndexMap<String, &'a Check>;
 
-fn verdicts(verification: &Verification) -> Named {
-    labelled(verification).map(|(label, check)| (label, json!(check.verdict))).collect()
-}
-
-/// An intercept is near 0 and differs in every run, so it is left out.
-fn figures(verification: &Verification) -> Named {
-    let all = labelled(verification).flat_map(|(label, check)| {
-        check.values.iter().map(move |(name, value)| (format!("{label}: {name}"), json!(value)))
+/// The verdicts that differ, in the order of `after` and then of `before`.
+fn verdict_changes(before: &Labelled<'_>, after: &Labelled<'_>) -> Vec<Change> {
+    let missing = before.iter().filter(|(label, _)| !after.contains_key(*label));
+    let changes = after.iter().chain(missing).filter_map(|(label, check)| {
+        let [old, new] = [before, after].map(|side| side.get(label).map(|check| check.verdict));
+        (old != new).then(|| Change {
+            regression: old == Some(Verdict::Pass) || new == Some(Verdict::Fail),
+            origin: Origin::of(check, None),
+            ..Change::new("verdict", label.clone(), json!(old), json!(new))
+        })
     });
-    all.filter(|(name, _)| !name.ends_with("_intercept")).collect()
+    changes.collect()
+}
+
+/// The figures that both have, and that moved. An intercept is near 0 and differs in every run, so
+/// it is left out.
+fn figure_changes(before: &Labelled<'_>, after: &Labelled<'_>) -> Vec<Change> {
+    let mut changes = Vec::new();
+    for (label, check) in after {
+        let Some(earlier) = before.get(label) else { continue };
+        for (name, &new) in check.values.iter().filter(|(name, _)| !name.ends_with("_intercept")) {
+            let (Some(&Some(old)), Some(new)) = (earlier.values.get(name), new) else { continue };
+            if new.is_finite() && ((new - old) / old).abs() > NOTABLE_CHANGE {
+                let change =
+                    Change::new("value", format!("{label}: {name}"), json!(old), json!(new));
+                changes.push(Change { origin: Origin::of(check, Some(name)), ..change });
+            }
+        }
+    }
+    changes
 }
 
 impl Comparison {
     /// Compares verdicts and surveys. A check that is missing from `after` no longer passes.
     pub fn of_checks(against: &str, before: &Verification, after: &Verification) -> Self {
+        let [old, new] =
+            [before, after].map(|run| run.labels().into_iter().zip(&run.checks).collect());
         let mut changes = machine_changes(&before.machine, &after.machine);
-        for change in differences("verdict", &verdicts(before), &verdicts(after)) {
-            let regression = change.was_a_pass() || change.is_a_failure();
-            changes.push(Change { regression, ..change });
-        }
-        let moved = differences("value", &figures(before), &figures(after)).into_iter();
-        changes.extend(moved.filter(|change| {
-            let both_measured = change.before.is_number() && change.after.is_number();
-            both_measured && change.relative().is_none_or(|share| share.abs() > NOTABLE_CHANGE)
-        }));
+        changes.extend(verdict_changes(&old, &new));
+        changes.extend(figure_changes(&old, &new));
         let mut comparison = Self { against: against.to_owned(), changes, caveats: Vec::new() };
         comparison.add_events(before, after);
         comparison

@@ -1,6 +1,6 @@
 //! Any result as a list of test cases, for KTAP and JUnit.
 
-use super::table;
+use super::{evidence, table};
 use crate::{Check, Failure, Sample, SurveyedEvent, Verdict, Verification};
 
 pub enum Outcome {
@@ -48,7 +48,8 @@ fn of_check(name: String, check: &Check) -> Case {
     };
     let exact = |value: Option<f64>| value.map_or("undefined".into(), |it| it.to_string());
     let details = check.values.iter().map(|(key, &value)| format!("{key} = {}", exact(value)));
-    Case { name, outcome, details: details.collect() }
+    let evidence = check.evidence.iter().flat_map(|it| evidence::details(it));
+    Case { name, outcome, details: details.chain(evidence).collect() }
 }
 
 /// One case for each count and metric. It passes if it has a value, and is skipped if not.

@@ -8,6 +8,8 @@ use super::text::Printable;
 
 /// A row with a wider cell is not aligned, since every other row would be padded to match it.
 const MAX_COLUMN_BYTES: usize = 256;
+/// A list goes on in another line after this many characters.
+const LIST_WIDTH: usize = 110;
 
 /// Aligned columns, with lines of prose between them where needed. Control characters are escaped.
 #[derive(Clone, Debug, Default)]
@@ -38,6 +40,27 @@ impl Table {
     /// Adds a line of prose. The rows after it are aligned separately.
     pub fn line(&mut self, text: impl ToString) {
         self.row([text]);
+    }
+
+    /// Adds items after a heading, in as many lines as they need. No item is split.
+    pub(super) fn list(
+        &mut self,
+        heading: &str,
+        separator: &str,
+        items: impl IntoIterator<Item = String>,
+    ) {
+        let indent = if heading.is_empty() { "" } else { "    " };
+        let (mut line, mut items) = (heading.to_owned(), items.into_iter().peekable());
+        while let Some(item) = items.next() {
+            if !line.is_empty() && line.chars().count() + item.chars().count() >= LIST_WIDTH {
+                self.line(std::mem::replace(&mut line, indent.to_owned()));
+            } else if !line.is_empty() {
+                line.push(' ');
+            }
+            line += &item;
+            line += if items.peek().is_some() { separator } else { "" };
+        }
+        self.line(line);
     }
 
     /// Writes the table.

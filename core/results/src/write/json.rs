@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::SampleFormat;
 use super::json_sample::Encoder;
-use crate::{Comparison, Run, SCHEMA, Sample, Verification};
+use crate::{Comparison, Diagnosis, Run, SCHEMA, Sample, Verification};
 
 #[derive(Serialize)]
 struct Document<'a, T> {
@@ -29,6 +29,8 @@ struct Verdicts<'a> {
     verification: &'a Verification,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     copies: Vec<Copies<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    diagnoses: Vec<Diagnosis>,
 }
 
 #[derive(Serialize)]
@@ -46,7 +48,8 @@ pub fn verification(
         cpu: group[0].cpu,
         events: group.iter().map(|event| &*event.name).collect(),
     });
-    compared(out, &Verdicts { verification, copies: copies.collect() }, comparison)
+    let diagnoses = verification.diagnoses();
+    compared(out, &Verdicts { verification, copies: copies.collect(), diagnoses }, comparison)
 }
 
 fn compared(

@@ -4,8 +4,12 @@
 //! escapes control characters in names.
 
 mod cases;
+mod changes;
 mod columns;
 mod csv;
+mod evidence;
+mod facts;
+mod fold;
 #[cfg(feature = "html")]
 pub mod html;
 mod json;
@@ -20,14 +24,15 @@ mod survey;
 mod table;
 mod text;
 mod tree;
+mod verdicts;
 
 use std::fmt;
 use std::io::{self, Write};
 
 pub use self::columns::Table;
 pub use self::json::object as json_object;
-pub use self::table::summary;
 pub use self::text::Printable;
+pub use self::verdicts::summary;
 use crate::{Comparison, Error, Run, Sample, Verification};
 
 /// How much output is buffered for one write, unless intervals are live.
@@ -65,12 +70,7 @@ impl Format {
     ) -> io::Result<()> {
         let text = &mut Vec::new();
         match (self, comparison) {
-            (Self::Table, None) => table::verification(text, verification)?,
-            (Self::Table, Some(comparison)) => {
-                table::comparison(text, comparison)?;
-                writeln!(text)?;
-                summary(&mut *text, verification)?;
-            }
+            (Self::Table, _) => verdicts::table(text, verification, comparison, Shown::All)?,
             (Self::Json, _) => json::verification(text, verification, comparison)?,
             (Self::Csv, None) => csv::verification(text, verification),
             (Self::Csv, Some(comparison)) => csv::comparison(text, comparison),
@@ -87,13 +87,38 @@ impl Format {
     pub fn write_comparison(self, mut out: impl Write, changes: &Comparison) -> Result<(), Error> {
         let text = &mut Vec::new();
         match self {
-            Self::Table => table::comparison(text, changes)?,
+            Self::Table => {
+                let mut table = Table::default();
+                changes::add_to(&mut table, changes, Shown::All);
+                table.write(&mut *text)?;
+            }
             Self::Json => json_object(&mut *text, changes)?,
             Self::Csv => csv::comparison(text, changes),
             _ => return Err(Error::ComparisonFormat),
         }
         Ok(out.write_all(text)?)
     }
+}
+
+/// How much of a verification a table or a page has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Shown {
+    All,
+    Failures,
+}
+
+/// Writes the table of [`Format::write_checks`] with only the rows that come first in it, and the
+/// evidence of each failure. Of a comparison it shows the regressions. The summary is still whole.
+///
+/// Those rows are the failures, inconclusive results, outliers, and skips of what mostly passed.
+pub fn failures(
+    mut out: impl Write,
+    verification: &Verification,
+    comparison: Option<&Comparison>,
+) -> io::Result<()> {
+    let mut text = Vec::new();
+    verdicts::table(&mut text, verification, comparison, Shown::Failures)?;
+    out.write_all(&text)
 }
 
 /// Encodes samples in one format.

@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use super::columns::Table;
+use super::{Shown, evidence};
 use crate::survey::some_of;
 use crate::{EventVerdict, SurveyedEvent, Verification};
 
@@ -54,21 +55,41 @@ pub fn skips(survey: &Verification) -> IndexMap<(Option<u32>, &str), Vec<&Survey
     groups
 }
 
-/// Adds a row for each event, with the failures first, and then the copies.
-pub fn add_to(table: &mut Table, survey: &Verification) {
+/// Adds a row for each event, with the failures first, and then evidence and the copies.
+pub fn add_to(table: &mut Table, survey: &Verification, shown: Shown) {
+    let failures = survey.events_with(EventVerdict::Fail);
+    if shown == Shown::All || survey.events_with(EventVerdict::Fail).next().is_some() {
+        add_rows(table, survey, shown);
+    }
+    let with_evidence = failures.filter_map(|event| Some((event, event.evidence.as_ref()?)));
+    for (event, it) in with_evidence.take(if shown == Shown::All { 1 } else { usize::MAX }) {
+        let others = if shown == Shown::All { ", the first failure" } else { "" };
+        table.line(format!("{}{others}: {}", event.label(), event.why.as_deref().unwrap_or("")));
+        evidence::add_to(table, it);
+        table.line("");
+    }
+    if shown == Shown::All {
+        add_copies(table, survey);
+    }
+}
+
+fn add_rows(table: &mut Table, survey: &Verification, shown: Shown) {
     let has_cpus = survey.events.iter().any(|event| event.cpu.is_some());
     let on = |cpu: Option<u32>| cpu.map(|cpu| format!("cpu{cpu}")).unwrap_or_default();
     let mut row = |name: &str, on: &str, verdict: &str, seen: &str| {
         table.row([Some(name), has_cpus.then_some(on), Some(verdict), Some(seen)].iter().flatten());
     };
     row("EVENT", "ON", "VERDICT", "COUNTS FOR EACH OPERATION");
-    let counted = survey.events.iter().filter(|event| event.verdict != EventVerdict::Skip);
+    let counted = survey.events.iter().filter(|event| match shown {
+        Shown::All => event.verdict != EventVerdict::Skip,
+        Shown::Failures => event.verdict == EventVerdict::Fail,
+    });
     for event in counted.sorted_by_key(|event| event.verdict) {
         let verdict =
             if event.verdict == EventVerdict::Fail { "FAIL" } else { event.verdict.as_str() };
         row(&event.name, &on(event.cpu), verdict, &seen(event));
     }
-    for ((cpu, why), events) in skips(survey) {
+    for ((cpu, why), events) in skips(survey).into_iter().filter(|_| shown == Shown::All) {
         if events.len() > MAX_SKIPS {
             row(
                 &format!("{} and {} more", events[0].name, events.len() - 1),
@@ -81,6 +102,9 @@ pub fn add_to(table: &mut Table, survey: &Verification) {
         }
     }
     table.line("");
+}
+
+fn add_copies(table: &mut Table, survey: &Verification) {
     let copies = survey.copies();
     if !copies.is_empty() {
         table.line(COPIES);

@@ -1,143 +1,18 @@
-//! Results for people at a terminal.
+//! Counts and metrics for people at a terminal.
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use itertools::Itertools;
-use serde_json::Value;
 
 use super::SampleFormat;
-use super::columns::Table;
 use super::text::{self, Printable};
 use super::tree;
 use crate::counts::share_in_words;
 use crate::inputs::estimate;
-use crate::{
-    Change, Check, Comparison, CountRow, MetricInfo, MetricRow, Run, Sample, Verdict, Verification,
-};
-
-/// Of the events whose verdicts changed in one way and for one cause, this many get a row.
-const MAX_ALIKE: usize = 12;
+use crate::{CountRow, MetricInfo, MetricRow, Run, Sample};
 
 pub const CROSSED: &str = "crosses its threshold";
-pub const CHANGE_HEADINGS: [&str; 5] = ["WHAT", "NAME", "BEFORE", "AFTER", "CHANGE"];
-
-pub fn change_cells(change: &Change) -> [String; 5] {
-    let [before, after] = [&change.before, &change.after].map(|side| match side {
-        Value::String(text) => text.clone(),
-        Value::Number(number) => {
-            let real = || number.as_f64().map_or_else(String::new, text::figure);
-            let number = if number.is_f64() { real() } else { number.to_string() };
-            format!("{number} {}", change.unit).trim_end().to_owned()
-        }
-        _ => "-".to_owned(),
-    });
-    let remark = match change.relative() {
-        _ if change.regression && change.was_a_pass() => "NO LONGER PASSES".to_owned(),
-        _ if change.regression && change.was_a_response() && !change.is_a_failure() => {
-            "NO LONGER RESPONDS".to_owned()
-        }
-        _ if change.regression => "NEWLY FAILS".to_owned(),
-        Some(share) => format!("{}{}%", if share < 0.0 { "" } else { "+" }, text::percent(share)),
-        None => String::new(),
-    };
-    let remark = format!("{remark}  {}", change.caveats.join("; ")).trim().to_owned();
-    [change.kind.to_owned(), change.name.clone(), before, after, remark]
-}
-
-/// What is said in place of an empty list of changes.
-pub fn no_change(comparison: &Comparison) -> String {
-    let but =
-        if comparison.caveats.is_empty() { "." } else { ", among the values that both have." };
-    format!("Nothing changed from {}{but}", comparison.against)
-}
-
-pub fn comparison(out: &mut Vec<u8>, comparison: &Comparison) -> io::Result<()> {
-    let mut table = Table::default();
-    match comparison.changes[..] {
-        [] => table.line(no_change(comparison)),
-        _ => table.row(CHANGE_HEADINGS),
-    }
-    let is_alike = |a: &Change, b: &Change| a.kind == "event" && a.cause() == b.cause();
-    for alike in comparison.changes.chunk_by(is_alike) {
-        for (position, change) in alike.iter().enumerate().take(MAX_ALIKE + 1) {
-            let mut cells = change_cells(change);
-            if position == MAX_ALIKE && alike.len() > MAX_ALIKE + 1 {
-                cells[1] = format!("and {} more", alike.len() - MAX_ALIKE);
-            }
-            table.row(cells);
-        }
-    }
-    if !comparison.caveats.is_empty() {
-        table.line("");
-    }
-    comparison.caveats.iter().for_each(|caveat| table.line(caveat));
-    table.write(out)
-}
-
-pub fn verification(out: &mut Vec<u8>, verification: &Verification) -> io::Result<()> {
-    let mut table = Table::default();
-    verification.machine.facts().for_each(|(name, value)| table.row([name, &value]));
-    if verification.machine.facts().next().is_some() {
-        table.line("");
-    }
-    if verification.events.is_empty() || !verification.checks.is_empty() {
-        table.row(["CHECK", "ON", "VERDICT", "SEEN"]);
-        for checks in verification.checks.chunk_by(|a, b| (&a.name, a.cpu) == (&b.name, b.cpu)) {
-            check_rows(&mut table, checks);
-        }
-        table.line("");
-    }
-    if !verification.events.is_empty() {
-        super::survey::add_to(&mut table, verification);
-    }
-    table.write(&mut *out)?;
-    summary(out, verification)
-}
-
-/// One check on one CPU: a row for each counter, or one for all if there is nothing more to tell.
-fn check_rows(table: &mut Table, checks: &[Check]) {
-    let is_plain_pass = |check: &Check| {
-        check.verdict == Verdict::Pass && check.counter.is_some() && seen(check).is_empty()
-    };
-    let has_several_events = checks.iter().any(|check| check.event != checks[0].event);
-    if let [first, _, ..] = checks
-        && !has_several_events
-        && checks.iter().all(is_plain_pass)
-    {
-        let cpu = first.cpu.map(|cpu| format!("cpu{cpu}")).unwrap_or_default();
-        let counters: Vec<_> = checks.iter().filter_map(|check| check.counter.as_deref()).collect();
-        return table.row([&first.name, &cpu, "pass", &format!("on {}", counters.join(", "))]);
-    }
-    for check in checks {
-        // The counter identifies a row, unless the check has several events.
-        let event =
-            check.event.as_deref().filter(|_| check.counter.is_none() || has_several_events);
-        let location = format!("{} {}", check.location(), event.unwrap_or_default());
-        let verdict = if check.verdict == Verdict::Fail { "FAIL" } else { check.verdict.as_str() };
-        table.row([&check.name, location.trim(), verdict, &seen(check)]);
-    }
-}
-
-/// Writes the lines of [`Verification::summary`].
-pub fn summary(mut out: impl Write, verification: &Verification) -> io::Result<()> {
-    verification.summary().iter().try_for_each(|line| writeln!(out, "{}", Printable(line)))
-}
-
-/// The cause of a verdict, or else its figures.
-pub fn seen(check: &Check) -> String {
-    if let Some(why) = &check.why {
-        return why.clone();
-    }
-    let prefix = format!("{}_", check.event.as_ref().unwrap_or(&check.name));
-    let figures = check.values.iter().filter(|(name, _)| !name.ends_with("_intercept"));
-    let mut figures = figures.map(|(name, value)| {
-        let name = name.strip_prefix(&prefix).unwrap_or(name).replace("r_squared", "r²");
-        format!("{name} {}", value.map_or("undefined".to_owned(), text::figure))
-    });
-    figures.join(", ")
-}
 
 /// One line for each count and metric, after the time and the scope as in perf.
 #[derive(Debug)]
@@ -334,32 +209,5 @@ impl SampleFormat for Samples {
             }
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_row_names_its_event_unless_its_counter_identifies_it() {
-        let locations = |counter: Option<&str>, events: [&str; 2]| {
-            let check = |event: &str| Check {
-                cpu: Some(1),
-                counter: counter.map(str::to_owned),
-                event: Some(event.to_owned()),
-                ..Check::new("llc", Verdict::Skip)
-            };
-            let (mut table, mut out) = (Table::default(), Vec::new());
-            check_rows(&mut table, &events.map(check));
-            table.write(&mut out).unwrap();
-            String::from_utf8(out).unwrap().split_whitespace().join(" ")
-        };
-        assert_eq!(locations(None, ["a", "b"]), "llc cpu1 a skip llc cpu1 b skip");
-        assert_eq!(
-            locations(Some("pmc0"), ["a", "b"]),
-            "llc cpu1.pmc0 a skip llc cpu1.pmc0 b skip"
-        );
-        assert_eq!(locations(Some("pmc0"), ["a", "a"]), "llc cpu1.pmc0 skip llc cpu1.pmc0 skip");
     }
 }

@@ -8,7 +8,7 @@ mod samples;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde::Serialize;
 use truecount_results::write::{self, Format, html};
 pub use truecount_results::write::{Printable, Table};
@@ -31,6 +31,8 @@ const FORMATS: [(Format, &str, &str); 7] = [
 const LISTING_FORMATS: [(Format, &str, &str); 2] =
     [FORMATS[0], (Format::Json, "json", "One object")];
 
+const NO_FAILURES: &str = "--failures is for verdicts, and this result holds counts";
+
 /// The options of every subcommand that gives counts or verdicts.
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Output")]
@@ -44,22 +46,40 @@ pub struct OutputArgs {
     /// Also write a self-contained page with plots
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
+    /// Of verdicts, show only failures and what else stands out, with each failure's evidence
+    ///
+    /// It shortens the table and the page of verify, survey and report. Every other format keeps
+    /// all checks, and the exit status stays the same.
+    #[arg(long)]
+    failures: bool,
 }
 
 impl OutputArgs {
-    /// Fails if a file cannot be written, so that the user learns it before a long run.
+    /// Fails if the result cannot be written as asked, so that the user learns it before a long run.
     pub fn check_writable(&self) -> Result<()> {
+        ensure!(
+            !self.failures || self.format == Format::Table || self.html.is_some(),
+            "--failures shortens only the table and the page of --html: other formats keep every check"
+        );
         self.output.iter().chain(&self.html).try_for_each(|path| destination::check_writable(path))
     }
 
     /// Writes verdicts, by default to standard output, and any changes from earlier ones.
     pub fn verification(&self, run: &Verification, changes: Option<&Comparison>) -> Result<()> {
-        write_with(self.output.as_deref(), |out| self.format.write_checks(out, run, changes))?;
+        write_with(self.output.as_deref(), |out| match self.format {
+            Format::Table if self.failures => write::failures(out, run, changes),
+            format => format.write_checks(out, run, changes),
+        })?;
         if self.output.is_some() || self.format != Format::Table {
             // The user at the terminal still has to see what was not verified.
             let _ = write::summary(io::stderr().lock(), run);
         }
-        let page = |path| write_with(Some(path), |out| html::checks(out, run, changes));
+        let page = |path| {
+            write_with(Some(path), |out| match self.failures {
+                true => html::failures(out, run, changes),
+                false => html::checks(out, run, changes),
+            })
+        };
         self.html.as_deref().map_or(Ok(()), page)
     }
 
@@ -71,13 +91,15 @@ impl OutputArgs {
     ) -> Result<()> {
         self.verification(run, changes).inspect_err(|error| {
             if self.output.is_some() && !is_closed_pipe(error) {
-                let _ = Self::default().verification(run, changes);
+                let _ =
+                    Self { failures: self.failures, ..Self::default() }.verification(run, changes);
             }
         })
     }
 
     /// Writes how the counts and metrics of a run differ from earlier ones.
     pub fn counts_against(&self, history: &History, changes: &Comparison) -> Result<()> {
+        ensure!(!self.failures, NO_FAILURES);
         write_with(self.output.as_deref(), |out| self.format.write_comparison(out, changes))?;
         if self.format == Format::Csv {
             changes.caveats.iter().for_each(|caveat| say(Printable(caveat)));

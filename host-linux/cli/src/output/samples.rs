@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use truecount_import::{MetricRequest, Sources};
 use truecount_results::write::{Format, Writer, html};
 use truecount_results::{Doubts, History, Run, Sample};
 
 use super::aside::Aside;
 use super::destination::{Destination, Stream, Update};
-use super::{OutputArgs, write_with};
+use super::{NO_FAILURES, OutputArgs, write_with};
 
 /// How samples reach the user.
 #[derive(Clone, Copy, Debug, Default)]
@@ -35,6 +35,7 @@ pub struct SampleWriter {
 impl OutputArgs {
     /// Starts a result that takes its samples one at a time.
     pub fn samples(&self, run: &Run, delivery: Delivery) -> Result<SampleWriter> {
+        ensure!(!self.failures, NO_FAILURES);
         self.check_writable()?;
         let update = match (delivery.live, self.format) {
             // XML is not well formed before its last line.

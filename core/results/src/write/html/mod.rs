@@ -1,7 +1,9 @@
 //! Self-contained pages with plots, with the `html` feature. They run no scripts and load nothing.
 
+mod card;
 mod checks;
 mod counts;
+mod grid;
 mod plot;
 mod survey;
 
@@ -9,10 +11,10 @@ use std::io::{self, Write};
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-pub use self::checks::page as checks;
+pub use self::checks::{failures, page as checks};
 pub use self::counts::page as counts;
-use super::table;
 use super::text::Printable;
+use super::{Shown, changes, facts};
 use crate::{Comparison, MachineInfo, SCHEMA};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
@@ -48,8 +50,8 @@ fn page(
             body {
                 h1 { (Printable(title)) }
                 dl.machine {
-                    @for (name, value) in machine.facts() {
-                        div { dt { (Printable(name)) } dd { (Printable(&value)) } }
+                    @for (name, value) in facts::folded(machine) {
+                        div { dt { (Printable(&name)) } dd { (Printable(&value)) } }
                     }
                 }
                 (lead)
@@ -60,25 +62,26 @@ fn page(
     out.write_all(page.0.as_bytes())
 }
 
-fn changes(comparison: Option<&Comparison>) -> Markup {
+fn changes(comparison: Option<&Comparison>, shown: Shown) -> Markup {
     let Some(comparison) = comparison else { return html! {} };
-    let numbered = comparison.changes.iter().enumerate();
-    let shown = Vec::from_iter(numbered.filter(|(index, it)| *index < MAX_ROWS || it.regression));
+    let rows = changes::rows(comparison, shown);
+    let numbered = rows.iter().enumerate();
+    let listed = Vec::from_iter(numbered.filter(|(at, it)| *at < MAX_ROWS || it.change.regression));
     html! {
         h2 { "Changes from " (Printable(&comparison.against)) }
-        @if shown.is_empty() {
-            p { (Printable(&table::no_change(comparison))) }
+        @if listed.is_empty() {
+            p { (Printable(&changes::none(comparison, shown))) }
         } @else {
             table.rows {
-                tr { @for heading in table::CHANGE_HEADINGS { th { (heading.to_lowercase()) } } }
-                @for (_, change) in &shown {
-                    tr.crossed[change.regression] {
-                        @for cell in table::change_cells(change) { td { (Printable(&cell)) } }
+                tr { @for heading in changes::HEADINGS { th { (heading.to_lowercase()) } } }
+                @for (_, row) in &listed {
+                    tr.crossed[row.change.regression] {
+                        @for cell in row.cells() { td { (Printable(&cell)) } }
                     }
                 }
             }
         }
-        @if let left_out @ 1.. = comparison.changes.len() - shown.len() {
+        @if let left_out @ 1.. = rows.len() - listed.len() {
             p.summary.inconclusive { (left_out) " more changes do not fit on this page." }
         }
         @for caveat in &comparison.caveats { p.quiet { (Printable(caveat)) } }

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 use truecount_core::verdict::Response;
 
+use crate::write::Shown;
 use crate::write::survey::{self, COPIES};
 use crate::write::text::Printable;
 use crate::{EventVerdict, SurveyedEvent, Verification};
@@ -25,7 +26,24 @@ const SHADES: [(&str, f64, &str); 6] = [
     ("h6", f64::INFINITY, "more"),
 ];
 
-pub fn section(survey: &Verification) -> Markup {
+pub fn section(survey: &Verification, shown: Shown) -> Markup {
+    let is_one_cpu = survey.events.iter().map(|event| event.cpu).all_equal();
+    html! {
+        @if survey.events_with(EventVerdict::Fail).next().is_some() {
+            h2 { "Failed events" }
+            table.rows { @for event in survey.events_with(EventVerdict::Fail) { tr.crossed {
+                td.name { (name(event, is_one_cpu)) }
+                td {
+                    (Printable(event.why.as_deref().unwrap_or("")))
+                    @if let Some(it) = &event.evidence { (super::card::evidence(it)) }
+                }
+            } } }
+        }
+        @if shown == Shown::All { (responses(survey, is_one_cpu)) }
+    }
+}
+
+fn responses(survey: &Verification, is_one_cpu: bool) -> Markup {
     let (workloads, copies) = (Vec::from_iter(survey.workloads()), survey.copies());
     let numbered = copies.iter().zip(1..).flat_map(|(group, number)| {
         group.iter().map(move |event| ((event.cpu, event.code.as_deref()), number))
@@ -38,20 +56,12 @@ pub fn section(survey: &Verification) -> Markup {
     };
     let mut mapped = survey.events.iter().filter(is_mapped).sorted_by_key(|event| event.verdict);
     let shown = Vec::from_iter(mapped.by_ref().take(MAX_CELLS / workloads.len().max(32)));
-    let is_one_cpu = survey.events.iter().map(|event| event.cpu).all_equal();
     let name = |event: &SurveyedEvent| name(event, is_one_cpu);
     let names = |events: &[&SurveyedEvent]| {
         html! { @for (at, event) in events.iter().enumerate() { @if at > 0 { ", " } (name(event)) } }
     };
     let silent = Vec::from_iter(survey.events_with(EventVerdict::Silent));
     html! {
-        @if survey.events_with(EventVerdict::Fail).next().is_some() {
-            h2 { "Failed events" }
-            table.rows { @for event in survey.events_with(EventVerdict::Fail) { tr.crossed {
-                td.name { (name(event)) }
-                td { (Printable(event.why.as_deref().unwrap_or(""))) }
-            } } }
-        }
         @if !shown.is_empty() {
             h2 { "What each event responds to" }
             (legend())

@@ -34,13 +34,21 @@ impl<'a> Locations<'a> {
         self.0.values().map(BTreeSet::len).sum()
     }
 
+    #[cfg(feature = "write")]
+    pub fn cpus(&self) -> usize {
+        self.0.len()
+    }
+
     /// The locations in words. If they are nearly all of some counters on some CPUs, the words
     /// name all of those, and then the exceptions.
     pub fn describe(&self, max_ranges: usize) -> (String, Option<String>) {
         let counters: BTreeSet<_> = self.0.values().flatten().copied().collect();
         let missing = self.0.len().saturating_mul(counters.len()) - self.len();
         let is_mixed = counters.contains(&None) || self.0.len() > 1 && self.0.contains_key(&None);
-        if missing == 0 || 3 * missing > self.len() || is_mixed {
+        // The counters that one core type of a hybrid lacks are no exceptions.
+        let sets = self.0.values().counts();
+        let is_hybrid = sets.len() == 2 && sets.values().all(|&cpus| cpus > 1 + self.0.len() / 32);
+        if missing == 0 || 3 * missing > self.len() || is_mixed || is_hybrid {
             return (self.list(max_ranges), None);
         }
         let absent = self.0.iter().flat_map(|(&cpu, present)| {
@@ -62,16 +70,17 @@ impl<'a> Locations<'a> {
                 blocks.entry((cpu.is_some(), set)).or_default().extend(cpu);
             }
         }
+        // A result about the whole run has no location to name.
+        let unnamed = usize::from(blocks.shift_remove(&(false, Vec::new())).is_some());
         // Several blocks share the room of one.
         let shown = blocks.len().min((max_ranges / 3).max(1));
-        let (mut words, mut left) = (Vec::new(), self.len());
+        let (mut words, mut left) = (Vec::new(), self.len() - unnamed);
         for ((_, counters), cpus) in blocks.iter().take(shown) {
             let named =
                 first_ranges(cpus, if blocks.len() > 1 { max_ranges / shown } else { usize::MAX });
             left -= named.len().max(1) * counters.len().max(1);
             words.push(block(named, counters, max_ranges));
         }
-        words.retain(|block| !block.is_empty());
         words.join(", ") + &and_more(left)
     }
 }
@@ -98,7 +107,7 @@ fn block(cpus: &[u32], names: &[&str], max_ranges: usize) -> String {
     }
 }
 
-pub(crate) fn and_more(left: usize) -> String {
+fn and_more(left: usize) -> String {
     if left == 0 { String::new() } else { format!(" and {left} more") }
 }
 
@@ -169,6 +178,10 @@ mod tests {
             "cpu0-63 pmc0-1,10,fixed0 except cpu7.pmc1"
         );
         assert_eq!(words(2, |cpu, name| name == COUNTERS[cpu as usize]), "cpu0.fixed0, cpu1.pmc0");
+        assert_eq!(
+            words(64, |cpu, name| cpu < 8 || name != "pmc10"),
+            "cpu0-7 pmc0-1,10,fixed0, cpu8-63 pmc0-1,fixed0"
+        );
         let mixed = [(None, None), (Some(1), None), (Some(1), Some("pmc0"))];
         assert_eq!(Locations::from_iter(mixed).to_string(), "cpu1, cpu1.pmc0");
     }

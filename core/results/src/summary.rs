@@ -6,13 +6,13 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::diagnosis::MAX_DIAGNOSES;
-use crate::locations::{Locations, and_more};
+use crate::locations::Locations;
 use crate::survey::some_of;
 use crate::{Check, Diagnosis, Verdict, Verification};
 
 /// This many unmet requirements get a line, and the rest are counted.
 const MAX_UNMET: usize = 8;
-/// Of a check whose events have a verdict in different locations, so many sets are named.
+/// If the events of a check have a verdict in more sets of locations than this, none is named.
 const MAX_SETS: usize = 3;
 
 impl Verification {
@@ -118,11 +118,14 @@ fn list(by_event: IndexMap<Option<&str>, Vec<&Check>>, is_one_cpu: bool) -> Stri
         let locations = if is_implied { Locations::default() } else { Locations::of(checks) };
         sets.entry((locations, event.is_some())).or_default().extend(event);
     }
-    let named = sets.iter().take(MAX_SETS).map(|((locations, _), events)| {
+    if sets.len() > MAX_SETS {
+        let events = some_of(sets.values().flatten().copied());
+        return format!("{events}, each on some CPUs");
+    }
+    let named = sets.iter().map(|((locations, _), events)| {
         format!("{locations} {}", some_of(events.iter().copied())).trim().to_owned()
     });
-    let left = sets.values().skip(MAX_SETS).map(|events| events.len().max(1)).sum();
-    named.filter(|words| !words.is_empty()).join(", ") + &and_more(left)
+    named.filter(|words| !words.is_empty()).join(", ")
 }
 
 #[cfg(test)]

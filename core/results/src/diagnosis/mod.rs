@@ -21,7 +21,7 @@ pub(crate) const MAX_DIAGNOSES: usize = 8;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Diagnosis {
-    /// The sentence, such as `pmc2 counts 2.000 times the other counters on cpu137.`
+    /// The diagnosis in words, such as `pmc2 counts 2.000 times the other counters on cpu137.`
     pub text: String,
     /// The CPUs, in order. Empty if the checks name none.
     pub cpus: Vec<u32>,
@@ -89,9 +89,17 @@ struct Finding<'a> {
     subjects: Vec<Subject<'a>>,
     symptom: Symptom<'a>,
     ratio: Option<Ratio>,
+    /// Whether it has only verdicts, and has the symptom of a CPU that fails the same checks.
+    is_presumed: bool,
     /// The checks that show the symptom.
     checks: IndexSet<&'a str>,
     failures: Vec<usize>,
+}
+
+impl<'a> Finding<'a> {
+    fn subject(&self) -> Option<Subject<'a>> {
+        self.subjects.first().copied().filter(|_| !self.is_whole_pmu)
+    }
 }
 
 impl Verification {
@@ -104,16 +112,17 @@ impl Verification {
         let cpus: HashSet<_> = self.checks.iter().filter_map(|check| check.cpu).collect();
         let mut findings = self.findings(cpus.len());
         number_ratios(&mut findings);
+        let mut findings = self.join_whole_pmus(findings);
+        self.presume_symptoms(&mut findings);
 
         // The CPUs are joined first, so that a second fault on one of them stands apart.
         let mut on_cpus = IndexMap::<_, Vec<Finding<'_>>>::new();
-        for finding in self.join_whole_pmus(findings) {
-            let subject = finding.subjects.first().copied().filter(|_| !finding.is_whole_pmu);
-            on_cpus.entry((subject, finding.symptom.clone())).or_default().push(finding);
+        for finding in findings {
+            on_cpus.entry((finding.subject(), finding.symptom.clone())).or_default().push(finding);
         }
         let mut alike = IndexMap::<_, Vec<Finding<'_>>>::new();
         for ((subject, symptom), findings) in on_cpus {
-            let cpus: BTreeSet<_> = findings.iter().map(|finding| finding.cpu).collect();
+            let cpus: BTreeSet<_> = findings.iter().map(|it| (it.cpu, it.is_presumed)).collect();
             alike.entry((subject.map(|it| it.0), symptom, cpus)).or_default().extend(findings);
         }
         let diagnoses = alike.values().map(|findings| sentence::diagnosis(findings, cpus.len()));
@@ -143,15 +152,18 @@ impl Verification {
 
         let findings = suspects.into_iter().map(|((cpu, subject), (checks, failures))| {
             let failed = &checks[..failures.len()];
-            let counted_once = checks[failures.len()..].iter().any(|check| is_exact(check));
+            let passed = &checks[failures.len()..];
+            let is_right_once = passed.iter().any(|check| is_exact(check));
+            let has_counted =
+                is_right_once || passed.iter().flat_map(|it| it.slopes()).any(|it| it.1 > 0.0);
             let mut names: IndexSet<_> = failed.iter().map(|check| &*check.name).collect();
             let mut slopes = failed.iter().flat_map(|check| check.slopes()).peekable();
             let is_measurable = subject.0 != Kind::Feature;
             let is_still = slopes.peek().is_some() && slopes.all(|(_, slope)| slope == 0.0);
-            let ratio = (is_measurable && !counted_once).then(|| peers.common_ratio(&checks));
+            let ratio = (is_measurable && !is_right_once).then(|| peers.common_ratio(&checks));
             let (ratio, basis) = ratio.flatten().unzip();
             let symptom = match ratio {
-                _ if is_measurable && is_still && counted_once => Symptom::NoCountAtTimes,
+                _ if is_measurable && is_still && has_counted => Symptom::NoCountAtTimes,
                 _ if is_measurable && is_still => Symptom::NoCount,
                 Some(ratio) => Symptom::Ratio(0, ratio.baseline),
                 None if subject.0 != Kind::Counter => Symptom::Fails(Vec::new()),
@@ -166,9 +178,46 @@ impl Verification {
                 names = basis.into_iter().collect();
             }
             let subjects = vec![subject];
-            Finding { cpu, is_whole_pmu: false, subjects, symptom, ratio, checks: names, failures }
+            Finding {
+                cpu,
+                is_whole_pmu: false,
+                is_presumed: false,
+                subjects,
+                symptom,
+                ratio,
+                checks: names,
+                failures,
+            }
         });
         findings.collect()
+    }
+
+    /// Most cores of a large run log only verdicts. Their failures join those of a core that has
+    /// figures, if that fails all the same checks and no core's figures tell another story.
+    fn presume_symptoms<'a>(&'a self, findings: &mut [Finding<'a>]) {
+        let failures = |finding: &Finding<'a>| {
+            Vec::from_iter(finding.failures.iter().map(|&index| &self.checks[index]))
+        };
+        let has_slopes = |finding: &Finding<'a>| {
+            failures(finding).iter().any(|check| check.slopes().next().is_some())
+        };
+        let mut measured = HashMap::<_, (HashSet<_>, HashSet<&str>)>::new();
+        for finding in findings.iter().filter(|finding| has_slopes(finding)) {
+            let (symptoms, names) = measured.entry(finding.subject()).or_default();
+            symptoms.insert(finding.symptom.clone());
+            names.extend(failures(finding).iter().map(|check| &*check.name));
+        }
+        for finding in findings {
+            if matches!(finding.symptom, Symptom::Fails(_))
+                && !has_slopes(finding)
+                && let Some((symptoms, names)) = measured.get(&finding.subject())
+                && let Ok(symptom) = symptoms.iter().exactly_one()
+                && !matches!(symptom, Symptom::Fails(_))
+                && failures(finding).iter().all(|check| names.contains(&*check.name))
+            {
+                (finding.symptom, finding.is_presumed) = (symptom.clone(), true);
+            }
+        }
     }
 
     /// Makes one finding of all those of a CPU on which the control events fail on every counter.
@@ -215,6 +264,7 @@ fn whole_pmu<'a>(cpu: Option<u32>, findings: &[Finding<'a>]) -> Finding<'a> {
     Finding {
         cpu,
         is_whole_pmu: true,
+        is_presumed: false,
         subjects: measured.iter().map(|finding| finding.subjects[0]).collect(),
         symptom,
         ratio: measured.first().and_then(|finding| finding.ratio),

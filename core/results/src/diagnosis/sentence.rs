@@ -11,9 +11,12 @@ use crate::survey::some_of;
 const EXACT: f64 = 0.001;
 
 /// The diagnosis of findings that are alike, in a result of `all_cpus` CPUs.
-pub(super) fn diagnosis(findings: &[Finding<'_>], all_cpus: usize) -> Diagnosis {
-    let first = &findings[0];
-    let cpus = Vec::from_iter(findings.iter().filter_map(|it| it.cpu).sorted().dedup());
+pub(super) fn diagnosis(all: &[Finding<'_>], all_cpus: usize) -> Diagnosis {
+    let cpus_of = |findings: &[&Finding<'_>]| {
+        Vec::from_iter(findings.iter().filter_map(|finding| finding.cpu).sorted().dedup())
+    };
+    let (presumed, findings): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.is_presumed);
+    let (first, cpus) = (findings[0], cpus_of(&findings));
     let on = match cpus.len() {
         0 => String::new(),
         count if count > 1 && count == all_cpus => " on every CPU".to_owned(),
@@ -47,6 +50,9 @@ pub(super) fn diagnosis(findings: &[Finding<'_>], all_cpus: usize) -> Diagnosis 
             let baseline = match baseline {
                 Baseline::OtherCounters => "the other counters".to_owned(),
                 Baseline::OtherCpus => "as much as on the other CPUs".to_owned(),
+                Baseline::KnownAnswer if checks == some_of(named(Kind::Event)) => {
+                    "the known answer".to_owned()
+                }
                 Baseline::KnownAnswer => format!("the known answer of {checks}"),
             };
             format!("count{verb_s} {} times {baseline}", factor(&ratios))
@@ -59,16 +65,20 @@ pub(super) fn diagnosis(findings: &[Finding<'_>], all_cpus: usize) -> Diagnosis 
         (Symptom::Fails(_), Some(Kind::Feature)) => format!("fail{verb_s}"),
         (Symptom::Fails(_), _) => format!("fail{verb_s} {checks}"),
     };
-    let text = match &first.symptom {
+    let mut text = match &first.symptom {
         _ if first.is_whole_pmu && subjects.is_empty() => format!("The whole PMU is wrong{on}."),
         _ if first.is_whole_pmu => format!("The whole PMU is wrong{on}: {subject} {predicate}."),
         Symptom::Ratio(_, Baseline::OtherCpus) => format!("{subject}{on} {predicate}."),
         _ => format!("{subject} {predicate}{on}."),
     };
+    if let others @ [_, ..] = &cpus_of(&presumed)[..] {
+        let others = cpu_list(others, 2 * MAX_RANGES);
+        text += &format!(" The same checks fail on {others}, for which there are no figures.");
+    }
     let mut values = Vec::from_iter(ratios.iter().map(|ratio| ratio.value));
     Diagnosis {
         text,
-        cpus,
+        cpus: cpus_of(&Vec::from_iter(all)),
         counters: named(Kind::Counter).map(str::to_owned).collect(),
         events: named(Kind::Event).map(str::to_owned).collect(),
         ratio: match first.symptom {
@@ -76,7 +86,7 @@ pub(super) fn diagnosis(findings: &[Finding<'_>], all_cpus: usize) -> Diagnosis 
             Symptom::NoCount => Some(0.0),
             _ => None,
         },
-        failures: findings.iter().flat_map(|it| it.failures.iter().copied()).sorted().collect(),
+        failures: all.iter().flat_map(|it| it.failures.iter().copied()).sorted().collect(),
     }
 }
 
@@ -86,6 +96,7 @@ fn factor(ratios: &[Ratio]) -> String {
     let (about, decimals) = if is_exact { ("", 3) } else { ("about ", 2) };
     let ends = ratios.iter().map(|ratio| ratio.value).minmax().into_option();
     let ends = ends.into_iter().flat_map(|(low, high)| [low, high]).map(|value| match value {
+        0.99..1.01 => format!("{value:.3}"),
         0.01.. => format!("{value:.decimals$}"),
         _ => format!("{value:.1e}"),
     });

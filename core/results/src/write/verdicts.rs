@@ -11,10 +11,14 @@ use super::text::Printable;
 use super::{Shown, changes, evidence, facts, survey};
 use crate::diagnosis::MAX_DIAGNOSES;
 use crate::locations::{Locations, MAX_RANGES};
+use crate::survey::some_of;
 use crate::{Check, Comparison, Diagnosis, Verdict, Verification};
 
 /// More events of a check than this share a row if they ended alike.
 const MAX_EVENT_ROWS: usize = 4;
+/// Locations that take more characters than this go at the end of their row, so as not to widen
+/// the column for every row.
+const MAX_ON_WIDTH: usize = 32;
 
 /// Writes the lines of [`Verification::summary`].
 pub fn summary(out: impl Write, verification: &Verification) -> io::Result<()> {
@@ -34,13 +38,15 @@ pub fn table(
 ) -> io::Result<()> {
     let (mut table, diagnoses) = (Table::default(), verification.diagnoses());
     let lists_evidence = shown == Shown::Failures && comparison.is_none();
-    for diagnosis in diagnoses.iter().take(MAX_DIAGNOSES) {
+    // Old failures are not the news of a comparison.
+    let is_news = comparison.is_none_or(|it| it.regressions().next().is_some());
+    for diagnosis in diagnoses.iter().take(MAX_DIAGNOSES).filter(|_| is_news) {
         table.line(diagnosis);
         if !lists_evidence {
             add_first_evidence(&mut table, verification, diagnosis);
         }
     }
-    if !diagnoses.is_empty() {
+    if is_news && !diagnoses.is_empty() {
         table.line("");
     }
     if let Some(comparison) = comparison {
@@ -101,13 +107,21 @@ fn add_checks(
         let verdict = if first.verdict == Verdict::Fail { "FAIL" } else { first.verdict.as_str() };
         let locations = Locations::of(row.iter().flat_map(|fold| fold.checks.iter().copied()));
         let (on, exceptions) = locations.describe(MAX_RANGES);
+        let is_long = on.len() > MAX_ON_WIDTH && locations.cpus() > 1;
+        let on = if is_long { format!("{} CPUs", locations.cpus()) } else { on };
+        // Noise leaves a few CPUs of nearly every event inconclusive, and the list would be there twice.
+        let is_listed = row.len() > 1 && (!row[0].is_odd || shown == Shown::Failures);
         let (events, seen) = match row[..] {
             [fold] => (first.event.clone().unwrap_or_default(), fold.seen()),
-            _ => (format!("{} events", row.len()), seen_by_all(&row, &locations)),
+            _ => (format!("{} events", row.len()), seen_by_all(&row, &locations, is_listed)),
         };
-        let seen = exceptions.iter().chain([&seen]).filter(|it| !it.is_empty()).join("; ");
+        let parts = match is_long {
+            true => [seen, format!("on {locations}")],
+            false => [exceptions.unwrap_or_default(), seen],
+        };
+        let seen = parts.iter().filter(|part| !part.is_empty()).join("; ");
         table.row([&first.name, format!("{on} {events}").trim(), verdict, &seen]);
-        if row.len() > 1 {
+        if is_listed {
             shared.push((format!("{} {on}", first.name), verdict, row));
         }
     }
@@ -162,7 +176,7 @@ fn rows<'f, 'a>(folds: &'f [Fold<'a>], has_several_cpus: bool) -> Vec<Vec<&'f Fo
 }
 
 /// What is said of the events that share a row.
-fn seen_by_all(folds: &[&Fold<'_>], locations: &Locations<'_>) -> String {
+fn seen_by_all(folds: &[&Fold<'_>], locations: &Locations<'_>, is_listed: bool) -> String {
     let first = folds[0].first;
     let has_one_cause =
         folds.iter().flat_map(|it| &it.checks).map(|it| fold::cause(it)).all_equal();
@@ -172,7 +186,9 @@ fn seen_by_all(folds: &[&Fold<'_>], locations: &Locations<'_>) -> String {
     });
     let is_whole = folds.iter().all(|fold| fold.locations == *locations);
     let partly = (!is_whole).then(|| "not each on all of these CPUs".to_owned());
-    ["named below".to_owned()].into_iter().chain(partly).chain(cause).join("; ")
+    let events = folds.iter().filter_map(|fold| fold.first.event.as_deref());
+    let names = if is_listed { "named below".to_owned() } else { some_of(events) };
+    [names].into_iter().chain(partly).chain(cause).join("; ")
 }
 
 /// Events with the same name before the dot are listed together: `L2.{HIT`, `MISS}`.

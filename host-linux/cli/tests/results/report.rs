@@ -33,7 +33,41 @@ fn against(earlier: &Value, result: &Value, format: &str) -> Assert {
 
 #[test]
 fn saved_verdicts_read_back_unchanged_and_keep_their_status() {
-    assert_eq!(report(&mixed(), "--format=json").code(1).json(), mixed());
+    let mut saved = report(&mixed(), "--format=json").code(1).json();
+    assert_eq!(report(&saved, "--format=json").code(1).json(), saved);
+    let diagnosis = json!({"text": "pmc1 fails branches.", "cpus": [], "counters": ["pmc1"],
+                           "events": [], "ratio": null, "failures": [1]});
+    assert_eq!(saved.as_object_mut().unwrap().remove("diagnoses"), Some(json!([diagnosis])));
+    assert_eq!(saved, mixed());
+}
+
+#[test]
+fn failures_shortens_the_table_and_the_page_and_keeps_the_status() {
+    let table = report(&mixed(), "--failures").code(1);
+    table.stdout(contains("FAIL").and(contains("pmc0").not()).and(contains("1 passed, 1 failed")));
+    let page = report(&mixed(), "--failures -o /dev/null --html -").code(1);
+    page.stdout(contains("branches on pmc1").and(contains("pmc0").not()));
+    let healthy = saved("A1", &[check("cycles", "pmc0", "pass", 1.0)]);
+    report(&healthy, "--failures")
+        .code(0)
+        .stdout(contains("1 passed").and(contains("CHECK").not()));
+}
+
+#[test]
+fn failures_never_saves_a_smaller_run() {
+    report(&mixed(), "--failures --format=json").refused("keep every check").stdout("");
+    let beside_a_page = report(&mixed(), "--failures --format=json --html /dev/null");
+    assert_eq!(beside_a_page.code(1).json()["checks"], mixed()["checks"]);
+    let counts = eval("3000,,instructions,9,100.00\n").json();
+    report(&counts, "--failures").refused("--failures is for verdicts");
+    run("verify page-faults --failures --format=ktap", "").refused("keep every check");
+}
+
+#[test]
+fn failures_against_an_earlier_result_are_its_regressions() {
+    let (_file, path) = file(saved("A0", &[check("branches", "pmc1", "pass", 1.0)]).to_string());
+    let ran = report(&mixed(), &format!("--failures --against {path}")).code(1);
+    ran.stdout(contains("NO LONGER PASSES").count(1).and(contains("firmware").not()));
 }
 
 #[test]

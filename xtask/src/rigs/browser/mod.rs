@@ -30,6 +30,8 @@ pub fn cases() -> Vec<Case> {
     }
     let claim = "a failure in the grid leads to its points, lines and residuals";
     cases.push(on_page(claim, "checks", results::checks(), DESKTOP, leads_to_plots));
+    let claim = "the one bad counter of 512 cores is on the first screen";
+    cases.push(on_page(claim, "a server", results::server(), DESKTOP, shows_bad_counter_first));
     let claim = "metrics form a tree, and share a chart that has a gap and marks";
     cases.push(on_page(claim, "counts", results::counts(), DESKTOP, shows_tree_and_chart));
     let claim = "the heat map of 2,400 events starts with failures, and links to copies";
@@ -100,10 +102,18 @@ fn leads_to_plots(browser: &mut Chromium) -> Result<()> {
     expect_all(browser, ".grid thead th", "innerText", json!(["fixed1", "pmc0", "pmc1"]))?;
     expect_all(browser, ".grid .fail", "parentElement.cellIndex", json!([3]))?;
     browser.evaluate("document.querySelector('.grid .fail').click()")?;
-    expect_all(browser, ":target h3", "innerText", json!(["fail pmc1.branches"]))?;
+    expect_all(browser, ":target h3", "innerText", json!(["fail branches on pmc1"]))?;
     expect_all(browser, ":target svg", "querySelectorAll('circle').length", json!([10, 10]))?;
     expect_all(browser, ":target svg", "clientWidth > 250", json!([true, true]))?;
     expect_all(browser, ":target .legend > span", "innerText[0]", json!(["b", "f", "e"]))
+}
+
+fn shows_bad_counter_first(browser: &mut Chromium) -> Result<()> {
+    let diagnosis = "pmc2 counts 2.000 times the other counters on cpu137.";
+    expect_all(browser, ".diagnosis", "innerText", json!([diagnosis]))?;
+    let first_screen = ".diagnosis, .first h3, .evidence, .grid .fail";
+    let is_in_view = "getBoundingClientRect().bottom < 768";
+    expect_all(browser, first_screen, is_in_view, json!([true, true, true, true]))
 }
 
 fn shows_tree_and_chart(browser: &mut Chromium) -> Result<()> {

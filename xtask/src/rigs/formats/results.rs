@@ -23,6 +23,10 @@ pub fn checks() -> Value {
             "name": name, "cpu": null, "counter": counter, "event": name, "hardware": true,
             "verdict": verdict, "why": (verdict != "pass").then(hostile),
             "values": {format!("{name}_slope"): slope}, "expected_slope": 1,
+            "evidence": (verdict == "fail").then(|| json!({
+                "apic_id": 0, "workload": hostile(), "repeat": hostile(),
+                "msrs": [{"address": "0x187", "name": hostile(), "value": "0x4200c4"}],
+            })),
             "points": if verdict == "skip" { Vec::new() } else { points },
         })
     };
@@ -34,6 +38,21 @@ pub fn checks() -> Value {
         check("lbr", "pmc0", "skip", 0),
     ];
     json!({"schema": 1, "machine": {"board": hostile()}, "checks": checks})
+}
+
+/// One check on four counters of 512 CPUs, of which `pmc2` of CPU 137 counts double.
+pub fn server() -> Value {
+    let checks = (0..512 * 4).map(|index| {
+        let (cpu, counter) = (index / 4, index % 4);
+        let (slope, verdict) = if (cpu, counter) == (137, 2) { (2, "fail") } else { (1, "pass") };
+        json!({
+            "name": "branches", "cpu": cpu, "counter": format!("pmc{counter}"), "event": "branches",
+            "hardware": true, "verdict": verdict, "values": {"branches_slope": slope},
+            "points": [[1000, 1000 * slope], [2000, 2000 * slope]], "expected_slope": 1,
+            "evidence": (verdict == "fail").then(|| json!({"apic_id": 274})),
+        })
+    });
+    json!({"schema": 1, "checks": Value::from_iter(checks)})
 }
 
 /// A survey of that many events, with every verdict, copies, and a workload that some lack.

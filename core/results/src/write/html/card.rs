@@ -14,7 +14,7 @@ use crate::{Check, Evidence, Verdict};
 
 pub fn card(number: usize, fold: &Fold<'_>, is_plotted: bool) -> Result<Markup> {
     let first = fold.first;
-    let verdict = first.verdict.as_str();
+    let (verdict, location) = (first.verdict.as_str(), first.location());
     let (short, full) = (fold.locations.describe(MAX_RANGES), fold.locations.describe(usize::MAX));
     let shown_of_first = match (first.evidence.is_some(), is_plotted) {
         _ if fold.checks.len() == 1 => None,
@@ -36,7 +36,10 @@ pub fn card(number: usize, fold: &Fold<'_>, is_plotted: bool) -> Result<Markup> 
             @if fold.is_outlier { p { "A slope is far from those of the other counters and CPUs." } }
             @if let Some(cause) = fold.cause() { p { (Printable(&cause)) } }
             @if let Some(what) = shown_of_first {
-                p.quiet { (what) " of " (Printable(&first.location())) ", the first of " (fold.checks.len()) "." }
+                p.quiet {
+                    (what) " of the first of " (fold.checks.len())
+                    @if !location.is_empty() { ", on " (Printable(&location)) } "."
+                }
             }
             @if let Some(it) = &first.evidence { (evidence(it)) }
             @if is_plotted { (fit_plots(first)?) }

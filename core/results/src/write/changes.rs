@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::columns::Table;
+use super::columns::{MAX_ON_WIDTH, Table};
 use super::{Shown, text};
 use crate::locations::Locations;
 use crate::{Change, Comparison};
@@ -49,7 +49,12 @@ impl Row<'_> {
         let Some(origin) = &self.change.origin else { return cells };
         let origins = self.alike.iter().filter_map(|change| change.origin.as_deref());
         let locations = Locations::from_iter(origins.map(|it| (it.cpu, it.counter.as_deref())));
-        cells[1] = format!("{locations} {}", origin.what).trim_start().to_owned();
+        let mut on = locations.to_string();
+        if on.len() > MAX_ON_WIDTH && locations.cpus() > 1 {
+            cells[4] = format!("{}  on {on}", cells[4]).trim_start().to_owned();
+            on = format!("{} CPUs", locations.cpus());
+        }
+        cells[1] = format!("{on} {}", origin.what).trim_start().to_owned();
         if self.change.kind == "value" && self.alike.len() > 1 {
             let owner = Locations::from_iter([(origin.cpu, origin.counter.as_deref())]);
             cells[4] += &format!("  the largest of {}, on {owner}", self.alike.len());

@@ -10,6 +10,9 @@ use super::text::Printable;
 const MAX_COLUMN_BYTES: usize = 256;
 /// A list goes on in another line after this many characters.
 const LIST_WIDTH: usize = 110;
+/// Locations that take more characters than this go at the end of their row, so as not to widen
+/// the column for every row.
+pub(super) const MAX_ON_WIDTH: usize = 32;
 
 /// Aligned columns, with lines of prose between them where needed. Control characters are escaped.
 #[derive(Clone, Debug, Default)]

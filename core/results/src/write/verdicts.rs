@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::columns::Table;
+use super::columns::{MAX_ON_WIDTH, Table};
 use super::fold::{self, Fold};
 use super::text::Printable;
 use super::{Shown, changes, evidence, facts, survey};
@@ -16,9 +16,6 @@ use crate::{Check, Comparison, Diagnosis, Verdict, Verification};
 
 /// More events of a check than this share a row if they ended alike.
 const MAX_EVENT_ROWS: usize = 4;
-/// Locations that take more characters than this go at the end of their row, so as not to widen
-/// the column for every row.
-const MAX_ON_WIDTH: usize = 32;
 
 /// Writes the lines of [`Verification::summary`].
 pub fn summary(out: impl Write, verification: &Verification) -> io::Result<()> {

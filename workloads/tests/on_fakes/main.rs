@@ -1,5 +1,6 @@
 //! The method on fake adapters, whose counters go wrong in chosen ways.
 
+mod cores;
 mod counters;
 mod fake;
 mod generated_code;

@@ -39,19 +39,21 @@ pub struct Ending {
 impl Qemu {
     /// `hosted` is for an operating system, which need not restore registers.
     pub fn new(model: &ModelOptions, hosted: bool) -> Result<Self> {
-        let mut qemu = Self::with(model, format!("hosted={hosted}"))?;
+        let mut qemu = Self::with(model, format!("hosted={hosted}"), 0)?;
         qemu.command.args(["-serial", "stdio"]);
         Ok(qemu)
     }
 
     /// One with a screen and no serial port, for a [`Monitor`](super::monitor::Monitor) to drive.
     pub fn with_screen(model: &ModelOptions) -> Result<Self> {
-        let mut qemu = Self::with(model, "stays=true".to_owned())?;
+        // Firmware spins through its delays, which take minutes at an instruction a nanosecond.
+        let mut qemu = Self::with(model, "stays=true".to_owned(), 6)?;
         qemu.command.args(["-device", "VGA"]);
         Ok(qemu)
     }
 
-    fn with(model: &ModelOptions, setting: String) -> Result<Self> {
+    /// An instruction takes 2 to the power of `shift` nanoseconds.
+    fn with(model: &ModelOptions, setting: String, shift: u8) -> Result<Self> {
         ensure!(env::consts::ARCH == "x86_64", "x86 guests need an x86-64 machine to run on");
         let cores = model.cores()?;
         let (root, scratch) = (packages()?, TempDir::new()?);
@@ -80,7 +82,7 @@ impl Qemu {
             // Time is the count of instructions, so a busy host changes no figure.
             .args([
                 "-icount",
-                "shift=0,sleep=off",
+                &format!("shift={shift},sleep=off"),
                 "-rtc",
                 "base=2026-01-01,clock=vm",
                 "-seed",

@@ -17,7 +17,7 @@ const SECTORS: &str = "32768";
 
 pub struct Stick {
     folder: TempDir,
-    pub is_read_only: bool,
+    is_read_only: bool,
 }
 
 impl Stick {
@@ -31,7 +31,11 @@ impl Stick {
         Ok(stick)
     }
 
-    pub fn image(&self) -> PathBuf {
+    pub fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
+    }
+
+    fn image(&self) -> PathBuf {
         self.folder.path().join("stick.img")
     }
 

@@ -221,7 +221,7 @@ fn reports() -> Vec<Case> {
             }
             Ok(())
         }),
-        Case::new("the page of 512 cores names each of 16,896 failures in 8 MiB", || {
+        Case::new("the page of 512 cores folds 16,896 failures into 11 cards", || {
             let points = Value::from_iter((1..=30).map(|step| [step * 1000, step * 2000]));
             let check = |index: u32| {
                 let (cpu, name, counter) = (index / 66, index % 66 / 6, index % 6);
@@ -237,12 +237,9 @@ fn reports() -> Vec<Case> {
             let output = truecount(&["report", &result.path, "-o/dev/null", "--html=-"], MEMORY)?;
             let page = String::from_utf8_lossy(&output.stdout);
             let causes = page.matches(">counts 2 for each").count();
-            ensure!(causes == 16_896, "{causes} failures are shown, and {}", ending(&output));
-            ensure!(
-                page.contains("cpu511.pmc2.c10<") && page.len() < 8 * MIB,
-                "{} bytes",
-                page.len()
-            );
+            ensure!(causes == 11, "{causes} failures are shown, and {}", ending(&output));
+            let has_last = page.contains("c10 on cpu0-511 pmc0-2<");
+            ensure!(has_last && page.len() < MIB, "{} bytes", page.len());
             Ok(())
         }),
     ]

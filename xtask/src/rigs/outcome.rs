@@ -21,7 +21,9 @@ pub struct Check {
     pub name: String,
     pub counter: Option<String>,
     pub event: Option<String>,
-
+    pub cpu: Option<u32>,
+    #[serde(default)]
+    pub evidence: Value,
     pub verdict: String,
     pub why: Option<String>,
     #[serde(default)]
@@ -106,6 +108,19 @@ impl Outcome {
                 "{failure} does not fail"
             );
         }
+        self.exits_with(1)
+    }
+
+    /// The CPUs that have a result of this check.
+    pub fn cpus_of(&self, name: &str) -> Vec<u32> {
+        Vec::from_iter(BTreeSet::from_iter(self.named(name).filter_map(|check| check.cpu)))
+    }
+
+    /// Something fails, and nothing but this counter of these CPUs.
+    pub fn blames_only(&self, cpus: &[u32], counter: &str) -> Result<()> {
+        let failed = BTreeSet::from_iter(self.with("fail").filter_map(|check| check.cpu));
+        ensure!(failed.iter().eq(cpus), "the CPUs that fail are {failed:?}");
+        none(self.with("fail").filter(|check| check.counter.as_deref() != Some(counter)))?;
         self.exits_with(1)
     }
 

@@ -3,6 +3,8 @@
 mod counts;
 mod events;
 
+use std::collections::HashSet;
+
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -22,7 +24,7 @@ pub struct Comparison {
     /// What differs.
     pub changes: Vec<Change>,
     /// Of counts: the notes of both results, and the caveats of the values that did not change.
-    /// Of surveys: the differences that are not listed as changes.
+    /// Of verdicts and surveys: the differences that are not listed as changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
 }
@@ -138,6 +140,26 @@ fn verdict_changes(before: &Labelled<'_>, after: &Labelled<'_>) -> Vec<Change> {
     changes.collect()
 }
 
+/// Some checks run on only one core of each type and package. Takes the other cores' earlier
+/// results of those out, and says so.
+fn drop_what_others_ran(before: &mut Labelled<'_>, after: &Verification) -> Option<String> {
+    let ran: HashSet<_> = after.checks.iter().map(|check| (&check.name, check.cpu)).collect();
+    let names: HashSet<_> = ran.iter().map(|&(name, _)| name).collect();
+    let checked: HashSet<_> = after.with(Verdict::Pass).filter_map(|check| check.cpu).collect();
+    let mut dropped = IndexSet::new();
+    before.retain(|_, check| {
+        let is_left_out = after.complete
+            && check.cpu.is_some_and(|cpu| checked.contains(&cpu))
+            && names.contains(&check.name)
+            && !ran.contains(&(&check.name, check.cpu));
+        dropped.extend(is_left_out.then_some(check.name.as_str()));
+        !is_left_out || check.verdict == Verdict::Fail
+    });
+    let names = Vec::from_iter(dropped).join(", ");
+    (!names.is_empty())
+        .then(|| format!("These ran on fewer CPUs, and are compared only there: {names}."))
+}
+
 /// The figures that both have, and that moved. An intercept is near 0 and differs in every run, so
 /// it is left out.
 fn figure_changes(before: &Labelled<'_>, after: &Labelled<'_>) -> Vec<Change> {
@@ -157,14 +179,16 @@ fn figure_changes(before: &Labelled<'_>, after: &Labelled<'_>) -> Vec<Change> {
 }
 
 impl Comparison {
-    /// Compares verdicts and surveys. A check that is missing from `after` no longer passes.
+    /// Compares verdicts and surveys. A check that is missing from `after` no longer passes, unless
+    /// that run left it to other CPUs.
     pub fn of_checks(against: &str, before: &Verification, after: &Verification) -> Self {
-        let [old, new] =
+        let [mut old, new]: [Labelled<'_>; 2] =
             [before, after].map(|run| run.labels().into_iter().zip(&run.checks).collect());
+        let caveats = Vec::from_iter(drop_what_others_ran(&mut old, after));
         let mut changes = machine_changes(&before.machine, &after.machine);
         changes.extend(verdict_changes(&old, &new));
         changes.extend(figure_changes(&old, &new));
-        let mut comparison = Self { against: against.to_owned(), changes, caveats: Vec::new() };
+        let mut comparison = Self { against: against.to_owned(), changes, caveats };
         comparison.add_events(before, after);
         comparison
     }
@@ -198,5 +222,25 @@ impl Comparison {
     /// The checks and events that passed or responded and no longer do, or that fail and did not.
     pub fn regressions(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| change.regression)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(checks: &[(&str, u32)]) -> Verification {
+        let pass = |&(name, cpu)| Check { cpu: Some(cpu), ..Check::new(name, Verdict::Pass) };
+        Verification::new(MachineInfo::default(), checks.iter().map(pass).collect())
+    }
+
+    #[test]
+    fn a_check_that_is_left_to_another_core_is_no_regression_but_a_lost_core_or_check_is() {
+        let before = run(&[("stop", 0), ("llc", 0), ("stop", 1), ("llc", 1)]);
+        let compare = |after| Comparison::of_checks("old", &before, &run(after));
+        let folded = compare(&[("stop", 0), ("llc", 0), ("stop", 1)]);
+        assert_eq!((folded.changes.len(), folded.caveats.len()), (0, 1));
+        assert_eq!(compare(&[("stop", 0), ("llc", 0)]).regressions().count(), 2);
+        assert_eq!(compare(&[("stop", 0), ("stop", 1)]).regressions().count(), 2);
     }
 }

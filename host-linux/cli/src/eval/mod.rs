@@ -27,6 +27,7 @@ const MARKS: [(DecimalMark, &str, &str); 2] =
 /// event to count, or lines of event and count. With no -M or --expr, it shows each built-in
 /// metric whose events were recorded. For a file of your own metrics, give --catalog FILE -M all.
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("failures", |arg| arg.hide(true)))]
 pub struct Args {
     /// The recording, or - for standard input
     file: PathBuf,

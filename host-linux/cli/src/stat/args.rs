@@ -18,6 +18,7 @@ use crate::trust::TrustArgs;
 ///
 /// With no -e, -M or --expr, it shows the everyday metrics that this machine can give.
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("failures", |arg| arg.hide(true)))]
 pub struct Args {
     /// Events to count, in perf's syntax; repeatable
     #[arg(short, long = "event", value_name = "EVENTS")]

@@ -5,9 +5,9 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use xshell::cmd;
 
+use crate::emulate::stick::OVMF;
 use crate::tools;
 
-const OVMF: &str = "/usr/share/ovmf/OVMF.fd";
 /// QEMU's arguments for booting by UEFI.
 pub const UEFI: [&str; 4] = ["-machine", "q35", "-bios", OVMF];
 
@@ -105,11 +105,21 @@ panic: action=fatal
 
 /// An ACPI table that lists enabled cores with these APIC IDs.
 pub fn madt(apic_ids: &[u8]) -> Vec<u8> {
+    let cores = apic_ids.iter().flat_map(|&id| [0, 8, id, id, 1, 0, 0, 0]);
+    acpi_table(b"APIC", 0xfee0_0000_u64.to_le_bytes().into_iter().chain(cores))
+}
+
+/// An ACPI table that puts the console on a 16550 at this port, at 115200 baud.
+pub fn spcr(port: u16) -> Vec<u8> {
+    let uart = [0, 0, 0, 0, 1, 8, 0, 1].into_iter().chain(u64::from(port).to_le_bytes());
+    acpi_table(b"SPCR", uart.chain([0; 6]).chain([7, 0, 1]).chain([0; 19]))
+}
+
+fn acpi_table(signature: &[u8; 4], body: impl Iterator<Item = u8>) -> Vec<u8> {
     const LENGTH: usize = 4;
     const CHECKSUM: usize = 9;
-    let mut table = b"APIC\0\0\0\0\x01\0TCOUNTBOOT RIG\0\0\0\0NONE\0\0\0\0".to_vec();
-    table.extend(0xfee0_0000_u64.to_le_bytes());
-    table.extend(apic_ids.iter().flat_map(|&id| [0, 8, id, id, 1, 0, 0, 0]));
+    let mut table = [&signature[..], b"\0\0\0\0\x01\0TCOUNTBOOT RIG\0\0\0\0NONE\0\0\0\0"].concat();
+    table.extend(body);
     let length = table.len() as u32;
     table[LENGTH..LENGTH + 4].copy_from_slice(&length.to_le_bytes());
     table[CHECKSUM] = table.iter().fold(0, |sum: u8, &byte| sum.wrapping_sub(byte));

@@ -28,6 +28,7 @@ pub fn cases() -> Vec<Case> {
         case("stock QEMU has no PMU, on each of four cores", stock_qemu),
         case("defmt frames carry the same result as KTAP", both_forms),
         case("the command line picks UART, cores and checks", choices),
+        case("the log goes to the UART that ACPI's SPCR names", redirected_console),
         case("a bad command line is named, and nothing runs", bad_command_lines),
         case("a core that does not start is reported", missing_core),
         case("the ISO boots under BIOS and powers off", |elf| usb_stick(elf, &[])),
@@ -77,6 +78,17 @@ fn choices(elf: &Path) -> Result<()> {
     let names: BTreeSet<_> = report.checks().filter_map(|check| check["name"].as_str()).collect();
     ensure!(names == ["branches", "cycles"].into(), "these ran: {names:?}");
     Ok(())
+}
+
+/// COM1 goes nowhere, so only COM2 is captured.
+fn redirected_console(elf: &Path) -> Result<()> {
+    let table = NamedTempFile::new()?;
+    std::fs::write(&table, emulators::spcr(0x2f8))?;
+    let table = format!("file={}", table.path().display());
+    let boot =
+        |words| emulators::qemu_kernel(elf, words, &["-serial", "null", "-acpitable", &table]);
+    ensure!(boot("uart=0x3f8")?.log.is_empty(), "`uart=` does not win");
+    Report::of(&boot("")?)?.has_no_pmu_on(&[0])
 }
 
 fn bad_command_lines(elf: &Path) -> Result<()> {

@@ -1,11 +1,13 @@
 //! The real image on the model: healthy processors pass, and each injected fault is caught.
 
 mod blame;
+mod cores;
 mod events;
 mod faults;
 mod features;
 mod healthy;
 mod kernels;
+mod screens;
 mod surveys;
 
 use std::path::PathBuf;
@@ -76,10 +78,12 @@ pub fn cases() -> Vec<Case> {
     ];
     cases.extend(healthy::cases());
     cases.extend(blame::cases());
+    cases.extend(cores::cases());
     cases.extend(events::cases());
     cases.extend(faults::cases());
     cases.extend(features::cases());
     cases.extend(kernels::cases());
+    cases.extend(screens::cases());
     cases.extend(surveys::cases());
     match dumps() {
         Ok(dumps) => cases.extend(dumps.into_iter().map(healthy::dump)),

@@ -70,6 +70,9 @@ fn first_core() -> ! {
     add_arguments(&image, &mut command_line);
     let (base, length) = image.info();
     drop(image);
+    if !IS_FROM_SHELL.load(SeqCst) {
+        console::clear();
+    }
 
     let uefi = uefi::table::system_table_raw().map(|table| table.addr().get() as u64);
     let rsdp = system::with_config_table(|tables| {

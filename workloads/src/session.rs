@@ -226,6 +226,8 @@ pub(crate) struct Log<'a> {
     catalog: Catalog,
     /// Set while counters are tried before the work that was asked for.
     pub(crate) reports_only_failures: bool,
+    /// Set in a run that is too short to fail a machine on which nothing else has.
+    pub(crate) cannot_fail: bool,
     /// While this is set, nothing is reported, and it notes whether each event passes.
     pub(crate) passes: Option<Each<bool>>,
     pub(crate) tally: Tally,
@@ -242,6 +244,7 @@ impl<'a> Log<'a> {
             workload: "",
             catalog: Catalog::PORTABLE,
             reports_only_failures: false,
+            cannot_fail: false,
             passes: None,
             tally: Tally::default(),
             trust: Trust::new(),
@@ -274,6 +277,8 @@ impl<'a> Log<'a> {
     pub(crate) fn conclude(&mut self, evidence: Evidence<'_>, result: Result<(), Finding>) {
         let finding = result.as_ref().err();
         let verdict = finding.map_or(Verdict::Pass, Finding::verdict);
+        let is_spared = self.cannot_fail && verdict == Verdict::Fail;
+        let verdict = if is_spared { Verdict::Inconclusive } else { verdict };
         let (name, event) = evidence.event.unzip();
         if let Some(passes) = &mut self.passes {
             if event.is_some() {
@@ -314,7 +319,8 @@ impl<'a> Log<'a> {
             evidence.counter.as_ref().map_or(name.as_ref().unwrap_or(&""), |it| it);
         let colon = if evidence.counter.is_some() || name.is_some() { ": " } else { "" };
         let cause: &dyn fmt::Display = finding.map_or(&"", |finding| finding);
-        let why = format_args!("{subject}{colon}{cause}");
+        let doubt = if is_spared { ", but only in one short run" } else { "" };
+        let why = format_args!("{subject}{colon}{cause}{doubt}");
         outcome.why = finding.map(|_| why);
         self.signature.add(&outcome);
         self.report.outcome(&outcome);

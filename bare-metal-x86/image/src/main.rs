@@ -16,7 +16,7 @@ use truecount_image::command_line::CommandLine;
 use truecount_image::options::{Ending, Options};
 
 use crate::platform::firmware::AcpiRoot;
-use crate::platform::{BootInfo, loader, power, serial};
+use crate::platform::{BootInfo, loader, serial};
 use crate::screen::Tone;
 
 mod events;
@@ -83,7 +83,7 @@ fn panic(info: &PanicInfo) -> ! {
     static PANICKED: AtomicBool = AtomicBool::new(false);
     platform::traps::leave_ring_3_if_there();
     if PANICKED.swap(true, Ordering::SeqCst) {
-        power::halt();
+        loader::wait_for_crash();
     }
     serial::seize();
     loader::seize();

@@ -13,15 +13,12 @@ use truecount_x86::Registers;
 
 use crate::facts::{self, Facts};
 use crate::host::{Host, Output, Reporter};
-use crate::platform::cores::{self, Cpu, NotStarted};
+use crate::platform::cores::{self, Cpu, MAX_CORES, NotStarted};
 use crate::platform::firmware::Firmware;
 use crate::platform::registers::Guarded;
 use crate::platform::{BootInfo, apic, loader};
 use crate::screen::{self, Tone};
 use crate::{bail_out, output, suite};
-
-/// The most CPUs that Linux can be built for.
-const MAX_CORES: usize = 8192;
 
 /// APIC IDs. A core's number is its position, and as in Linux the first is the one that booted.
 type ApicIds = heapless::Vec<u32, MAX_CORES>;

@@ -11,7 +11,7 @@ pub struct Progress {
     pub cpu: Option<u32>,
     /// The check that is running.
     pub check: String,
-    /// Its number from 1, and the number of checks.
+    /// Its number from 1, and the number of checks on all CPUs together.
     pub checks: (usize, usize),
     /// The number of the next run in its series from 1, and the length of that series.
     pub runs: Option<(usize, usize)>,

@@ -7,13 +7,16 @@ use truecount_core::verdict::{Alike, Report};
 use truecount_workloads::{Buffers, Check, Core, Options, Session};
 
 use super::Collector;
-use crate::{Adapter, Machine, Obstacle, OsThreads, Pages};
+use crate::{Adapter, Cpus, Machine, Obstacle, OsThreads, Pages};
 
 pub struct Host<'a> {
     machine: &'a Machine,
     options: Options,
     /// Whether results name their CPU.
     names_cpus: bool,
+    /// The CPUs, and how many checks on all of them are finished. Both are for the progress.
+    cpus: &'a Cpus,
+    finished: usize,
     pub collector: Collector<'a>,
     pub obstacles: Vec<Obstacle>,
     /// What each CPU found beside others, until that is accepted.
@@ -31,12 +34,15 @@ impl<'a> Host<'a> {
         machine: &'a Machine,
         options: Options,
         collector: Collector<'a>,
+        cpus: &'a Cpus,
         names_cpus: bool,
     ) -> Self {
         Self {
             machine,
             options,
             names_cpus,
+            cpus,
+            finished: 0,
             collector,
             obstacles: Vec::new(),
             held: HashMap::new(),
@@ -46,6 +52,8 @@ impl<'a> Host<'a> {
     /// Where the outcomes of that CPU go.
     pub fn report_for(&mut self, cpu: u32) -> &mut dyn Report {
         self.collector.progress.cpu = self.names_cpus.then_some(cpu);
+        let position = self.cpus.iter().take_while(|&other| other < cpu).count();
+        self.collector.progress.checks.0 = self.finished + position + 1;
         &mut self.collector
     }
 }
@@ -77,7 +85,7 @@ fn run(
 
 impl truecount_workloads::Host for Host<'_> {
     fn begin(&mut self, position: usize) {
-        self.collector.progress.checks.0 = position + 1;
+        self.finished = position * self.cpus.len();
     }
 
     fn run_alone(&mut self, check: &Check<'_>, core: &mut Core) {
@@ -87,6 +95,7 @@ impl truecount_workloads::Host for Host<'_> {
 
     fn run_together(&mut self, name: &str, cores: &mut [Core]) {
         self.collector.progress.cpu = None;
+        self.collector.progress.checks.0 = self.finished + self.cpus.len();
         self.collector.starting(name);
         let (machine, options) = (self.machine, self.options);
         let run_on = move |core: &mut Core| {
@@ -96,7 +105,10 @@ impl truecount_workloads::Host for Host<'_> {
             let obstacles = run(machine, options, check, core, &mut collector);
             (core.cpu(), (collector.checks, obstacles))
         };
-        self.held.retain(|_, (checks, _)| checks.iter().all(|check| check.name == name));
+        cores
+            .iter()
+            .filter(|core| core.is_due())
+            .for_each(|core| _ = self.held.remove(&core.cpu()));
         thread::scope(|scope| {
             let due = cores.iter_mut().filter(|core| core.is_due());
             let spawn =

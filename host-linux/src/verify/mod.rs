@@ -140,8 +140,8 @@ impl<'a> Builder<'a> {
             Some(cpus) => machine.check_online(cpus).map(|()| cpus.clone())?,
             None => Cpus::from_iter([Adapter::new().map_err(Error::Affinity)?.cpu_number()]),
         };
-        let collector = Collector::new(suite.checks().len(), self.on_progress);
-        let mut host = Host::new(machine, self.options, collector, self.cpus.is_some());
+        let collector = Collector::new(suite.checks().len() * cpus.len(), self.on_progress);
+        let mut host = Host::new(machine, self.options, collector, &cpus, self.cpus.is_some());
         let mut notes = Vec::from_iter(self.program.as_ref().and_then(|it| it.note(&self.options)));
         let (mut info, mut witness) = (machine.info(), Witness::new(machine));
 

@@ -67,6 +67,15 @@ enum Step {
     Accepted,
 }
 
+/// The size at which a core runs a check. Only a run at full size can be the first to fail.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Size {
+    Full,
+    Short,
+    /// Short, and a miss is inconclusive.
+    TooShortToFail,
+}
+
 /// One logical CPU of a run, and what the checks have learnt about it.
 #[derive(Clone, Debug)]
 pub struct Core {
@@ -75,7 +84,7 @@ pub struct Core {
     core_type: u64,
     leads: bool,
     step: Step,
-    is_short: bool,
+    size: Size,
     /// As it was before the current check.
     trust: Trust,
     /// What the last run of the current check gave. A run that is repeated leaves no trace.
@@ -85,8 +94,8 @@ pub struct Core {
 impl Core {
     /// Cores of one type have the same `core_type`, which may be any number.
     pub fn new(cpu: u32, topology: Topology, core_type: u64) -> Self {
-        let (leads, is_short, trust, latest) = Default::default();
-        Self { cpu, topology, core_type, leads, step: Step::Idle, is_short, trust, latest }
+        let (leads, trust, latest) = Default::default();
+        Self { cpu, topology, core_type, leads, step: Step::Idle, size: Size::Full, trust, latest }
     }
 
     /// Its number.
@@ -106,7 +115,8 @@ impl Core {
 
     /// Runs the check in a new session on this core.
     pub fn run<'s>(&mut self, check: &Check<'s>, session: &mut Session<'s>) {
-        if self.is_short {
+        if self.size != Size::Full {
+            session.log.cannot_fail = self.size == Size::TooShortToFail;
             let least = short_divisor(session.pmu.workload_ring());
             session.options.shrink = session.options.shrink.max(least);
             // This keeps `same-event` out of the shared caches.
@@ -130,8 +140,8 @@ impl Core {
         (self.latest.1, self.latest.2) = (log.tally, log.signature);
     }
 
-    fn run_alone(&mut self, host: &mut impl Host, check: &Check<'_>, is_short: bool) {
-        self.is_short = is_short;
+    fn run_alone(&mut self, host: &mut impl Host, check: &Check<'_>, size: Size) {
+        self.size = size;
         host.run_alone(check, self);
         self.step = Step::Reported;
     }
@@ -169,7 +179,7 @@ impl Suite<'_> {
             let reach = coverage.reach(check);
             let runs_alone = |core: &&mut Core| core.leads || reach == Reach::InTurn;
             for core in cores.iter_mut().filter(runs_alone).take_while(|_| !(self.should_stop)()) {
-                core.run_alone(host, check, false);
+                core.run_alone(host, check, Size::Full);
             }
             if reach == Reach::Together {
                 self.run_the_rest(check, cores, host);
@@ -193,28 +203,30 @@ impl Suite<'_> {
             cores.iter().filter(|core| core.step == Step::Idle).map(|it| it.topology.thread).min()
         };
         while let Some(thread) = next_thread(cores).filter(|_| !(self.should_stop)()) {
-            let is_next =
-                |core: &&mut Core| core.step == Step::Idle && core.topology.thread == thread;
-            cores
-                .iter_mut()
-                .filter(is_next)
-                .for_each(|it| (it.step, it.is_short) = (Step::Due, true));
-            host.run_together(check.name, cores);
-            cores.iter_mut().filter(|core| core.is_due()).for_each(|core| core.step = Step::Tried);
+            try_together(check, cores, host, |core| {
+                core.step == Step::Idle && core.topology.thread == thread
+            });
         }
-        for model in 0..cores.len() {
-            if cores[model].step == Step::Reported {
-                accept_alike(check, cores, model, host);
-            }
-        }
+        accept_all_alike(check, cores, host);
         let mut is_confirmed = cores.iter().any(|it| it.step == Step::Reported && it.has_failed());
-        for odd in 0..cores.len() {
-            let core = &mut cores[odd];
-            if core.step == Step::Tried && !(self.should_stop)() {
-                // Only a run at full size can be the first to fail. After that the machine is
-                // faulty anyway, and a full run on each of its cores could take hours.
-                core.run_alone(host, check, is_confirmed || !core.has_failed());
-                is_confirmed |= core.has_failed();
+        for odd in (0..cores.len()).take_while(|_| !(self.should_stop)()) {
+            let is_suspect =
+                |core: &Core| core.step == Step::Tried && core.has_failed() && !is_confirmed;
+            // A run at full size takes seconds, so a short one first rules out the other cores.
+            if is_suspect(&cores[odd]) {
+                let cpu = cores[odd].cpu;
+                try_together(check, cores, host, |core| core.cpu == cpu);
+                accept_all_alike(check, cores, host);
+            }
+            let size = match (is_confirmed, is_suspect(&cores[odd])) {
+                (false, true) => Size::Full,
+                (false, false) => Size::TooShortToFail,
+                // The machine is faulty anyway, and a full run on each core could take hours.
+                (true, _) => Size::Short,
+            };
+            if cores[odd].step == Step::Tried {
+                cores[odd].run_alone(host, check, size);
+                is_confirmed |= cores[odd].has_failed();
                 accept_alike(check, cores, odd, host);
             }
         }
@@ -246,14 +258,37 @@ impl Coverage<'_> {
     }
 }
 
-/// Accepts the outcomes of each core that found what the one at `model` found alone.
+fn try_together(
+    check: &Check<'_>,
+    cores: &mut [Core],
+    host: &mut impl Host,
+    is_due: impl Fn(&Core) -> bool,
+) {
+    cores
+        .iter_mut()
+        .filter(|core| is_due(core))
+        .for_each(|it| (it.step, it.size) = (Step::Due, Size::Short));
+    host.run_together(check.name, cores);
+    cores.iter_mut().filter(|core| core.is_due()).for_each(|core| core.step = Step::Tried);
+}
+
+fn accept_all_alike(check: &Check<'_>, cores: &mut [Core], host: &mut impl Host) {
+    for model in 0..cores.len() {
+        if cores[model].step == Step::Reported {
+            accept_alike(check, cores, model, host);
+        }
+    }
+}
+
+/// Accepts the outcomes of each core of its type that found what the one at `model` found alone.
 fn accept_alike(check: &Check<'_>, cores: &mut [Core], model: usize, host: &mut impl Host) {
     let (cpu, (_, tally, signature)) = (cores[model].cpu, &cores[model].latest);
-    let (verdict, signature) = (tally.verdict(), *signature);
+    let (verdict, signature, core_type) = (tally.verdict(), *signature, cores[model].core_type);
     for has_same_figures in [true, false] {
         let is_alike = |core: &Core| {
             let Signature { verdicts, figures } = core.latest.2;
             core.step == Step::Tried
+                && core.core_type == core_type
                 && verdicts == signature.verdicts
                 && (figures == signature.figures) == has_same_figures
         };

@@ -11,13 +11,14 @@ use super::fake::{Fake, Results};
 #[derive(Clone, Copy)]
 struct Turn {
     cpu: u32,
-    is_alone: bool,
+    is_reported: bool,
+    has_company: bool,
     is_short: bool,
 }
 
 /// Eight CPUs: two packages of two cores, whose siblings are numbered next to each other.
 struct Machine {
-    /// The count that is wrong in that turn, if one is.
+    /// The count that is wrong in that turn, if one is. A count of 0 is inconclusive.
     miss: fn(Turn) -> Option<u32>,
     alone: Vec<Turn>,
     together: Vec<Vec<u32>>,
@@ -25,13 +26,18 @@ struct Machine {
 }
 
 impl Machine {
-    fn take_turn(&self, core: &mut Core, is_alone: bool) -> Turn {
+    fn take_turn(&self, core: &mut Core, is_reported: bool, has_company: bool) -> Turn {
         let (cpu, turn) = (core.cpu(), std::cell::Cell::new(None));
         let run = |session: &mut Session<'_>| {
             let is_short = session.options() != &Options::DEFAULT;
-            turn.set(Some(Turn { cpu, is_alone, is_short }));
+            turn.set(Some(Turn { cpu, is_reported, has_company, is_short }));
             let miss = turn.get().and_then(self.miss);
-            session.conclude(miss.map_or(Ok(()), |count| Err(Finding::fail(count))), &[]);
+            session.conclude(
+                miss.map_or(Ok(()), |count| {
+                    Err(if count == 0 { Finding::inconclusive(0) } else { Finding::fail(count) })
+                }),
+                &[],
+            );
             Ok(())
         };
         let (mut pmu, mut results) = (Fake::counting(|run| run.truth), Results::default());
@@ -47,12 +53,13 @@ impl Machine {
 
 impl Host for Machine {
     fn run_alone(&mut self, _: &Check<'_>, core: &mut Core) {
-        self.alone.push(self.take_turn(core, true));
+        self.alone.push(self.take_turn(core, true, false));
     }
 
     fn run_together(&mut self, _: &str, cores: &mut [Core]) {
+        let has_company = cores.iter().filter(|core| core.is_due()).count() > 1;
         let due = cores.iter_mut().filter(|core| core.is_due());
-        self.together.push(due.map(|core| self.take_turn(core, false).cpu).collect());
+        self.together.push(due.map(|core| self.take_turn(core, false, has_company).cpu).collect());
     }
 
     fn accept(&mut self, alike: &Alike<'_>, cpus: impl Iterator<Item = u32> + Clone) {
@@ -96,9 +103,21 @@ fn a_check_of_shared_caches_runs_alone_and_on_every_core_only_when_asked() {
 }
 
 #[test]
-fn a_miss_that_needs_other_cores_or_a_short_run_is_no_failure() {
-    assert_eq!(run("cycles", Coverage::default(), |turn| (!turn.is_alone).then_some(1)).1, [8, 0]);
+fn a_miss_that_needs_other_cores_is_no_failure_and_costs_no_full_run() {
+    let (machine, counts) =
+        run("cycles", Coverage::default(), |turn| turn.has_company.then_some(1));
+    assert_eq!((machine.alone(), counts), (vec![0, 4], [8, 0]));
+}
+
+#[test]
+fn a_miss_in_short_runs_alone_is_no_failure() {
     assert_eq!(run("cycles", Coverage::default(), |turn| turn.is_short.then_some(1)).1, [8, 0]);
+    // CPU 1 differs from its leader, and then misses only in the run that is reported.
+    let flaky = |turn: Turn| match turn.cpu {
+        0 | 4 => Some(0),
+        cpu => (cpu == 1 && turn.is_reported).then_some(1),
+    };
+    assert_eq!(run("cycles", Coverage::default(), flaky).1, [5, 0]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use truecount_core::adapter::{
 use truecount_core::event::Event;
 use truecount_core::verdict::Verdict::{self, Fail, Inconclusive, Pass};
 use truecount_core::{Absence, Count, Counter, CounterSet};
-use truecount_workloads::Expected;
+use truecount_workloads::{Check, Expected, Session, Stage};
 
 use super::fake::{Fake, Run, Seen};
 
@@ -92,6 +92,29 @@ fn a_leak_that_shows_only_when_all_run_is_blamed_on_its_source() {
     });
     assert_eq!(verdicts(&seen), on_counters([Pass, Pass, Fail]));
     assert!(seen[2].why.contains("pmc0"), "{seen:?}");
+    assert_eq!(seen[2].points[0], (1000, 3000 + 3000 / 16), "they are the disturbed counter's");
+}
+
+#[test]
+fn a_failure_has_the_points_of_the_stage_that_failed_and_a_pass_those_of_the_first() {
+    let mut fake = Fake::counting(|run| {
+        run.truth << u8::from(is_on(run.event, 0) && run.truth % 7 == 0 && run.truth % 1000 != 0)
+    });
+    fake.choosable = Some(Choosable::default());
+    let happened = fake.happened.clone();
+    let run = |session: &mut Session<'_>| {
+        let [threes, sevens] = [3, 7].map(|each| {
+            let happened = &happened;
+            move |size| happened.set(each * size)
+        });
+        let first = Stage::new("first", 1000, Expected::slope(3.0), &threes);
+        let stages = [first, Stage::new("second", 11, Expected::slope(7.0), &sevens), first];
+        let event = session.event("branches")?;
+        session.judge_counters(("branches", event), &stages)
+    };
+    let seen = fake.run(&Check::new("stages", "", &run), &[]);
+    assert_eq!(verdicts(&seen), on_counters([Fail, Pass, Pass]));
+    assert_eq!([seen[0].points[0], seen[1].points[0]], [(11, 154), (1000, 3000)]);
 }
 
 #[test]

@@ -73,9 +73,9 @@ fn cycles(chain_is_unsteady: bool, loop_is_unsteady: bool) -> Option<Verdict> {
     let mut fake = Fake::counting(move |_| {
         let (series, run) = now.get();
         let size = run % 10 + 1;
-        // The chain runs first.
+        // The empty loop runs first.
         let (each, is_unsteady) =
-            if series == 1 { (24, chain_is_unsteady) } else { (1, loop_is_unsteady) };
+            if series == 2 { (24, chain_is_unsteady) } else { (1, loop_is_unsteady) };
         size * ITERATIONS * each * if is_unsteady && size % 3 == 0 { 2 } else { 1 }
     });
     let mut options = Options::default();

@@ -15,6 +15,8 @@ use super::apic;
 use super::paging::Arena;
 use super::traps::Traps;
 
+/// The most CPUs that Linux can be built for.
+pub const MAX_CORES: usize = 8192;
 /// The deepest check, `metrics`, takes about half of this.
 const STACK_BYTES: usize = 256 << 10;
 const TRAP_BYTES: usize = 3 * (16 << 10);

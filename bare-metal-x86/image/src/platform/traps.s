@@ -27,7 +27,16 @@ call_handler:
     pop %\register
     .endr
     add $16, %rsp
+    iretq
+
+// An NMI between STI and HLT lets an interrupt in before the HLT, which must then not run.
 ignore_interrupt:
+    push %rax
+    mov 8(%rsp), %rax
+    cmpb $0xf4, (%rax)
+    jne 2f
+    incq 8(%rsp)
+2:  pop %rax
     iretq
 
 // Returns to the instruction after the INT, on the same stack, but in ring 0.

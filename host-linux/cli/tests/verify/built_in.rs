@@ -111,6 +111,22 @@ fn each_cpu_that_is_asked_for_gets_its_own_rows() {
 }
 
 #[test]
+fn a_failure_gives_a_command_that_fails_in_the_same_way() {
+    let ran = verify("page-faults --shrink 100 -r 1 -a --min-slope 2");
+    let checks = ran.array("checks");
+    let last = checks.last().unwrap();
+    if !could_run(last) {
+        return;
+    }
+    let repeat = last["evidence"]["repeat"].as_str().unwrap();
+    let again = verify(repeat.strip_prefix("truecount verify ").unwrap()).code(1).array("checks");
+    assert_eq!(again.len(), 1);
+    for field in ["name", "cpu", "why", "evidence"] {
+        assert_eq!(again[0][field], last[field]);
+    }
+}
+
+#[test]
 fn a_listed_board_skips_every_check_and_verifies_nothing() {
     let sysfs = tempfile::tempdir().unwrap();
     for folder in ["class/dmi/id", "devices/virtual/dmi/id"].map(|path| sysfs.path().join(path)) {

@@ -16,6 +16,7 @@ pub use self::framebuffer::{columns, show};
 use self::handover::Handover;
 pub use self::start::with_cores;
 use super::firmware::{AcpiRoot, Firmware};
+pub use super::power::halt as wait_for_crash;
 use super::{apic, cores, paging, power, registers};
 use crate::Status;
 

@@ -61,9 +61,7 @@ pub fn show(tone: Tone, text: &str, stays: bool) {
 
 /// Takes the vendor's logo off the screen.
 pub fn clear() {
-    if columns().is_some() {
-        let _ = in_firmware(|| system::with_stdout(|out| out.clear()));
-    }
+    let _ = in_firmware(|| system::with_stdout(|out| out.clear()));
 }
 
 /// The caller is the first core, and the firmware has it.

@@ -29,7 +29,7 @@ use x86_64::structures::paging::PageTableFlags as Flags;
 pub use self::console::{columns, show};
 pub use self::files::{file_status, save, sync};
 use self::services::in_firmware;
-pub(super) use self::services::serve_other_core;
+pub use self::services::{serve_other_core, wait_for_crash};
 pub use self::start::with_cores;
 use super::firmware::AcpiRoot;
 use super::paging::{self, Arena};
@@ -70,7 +70,8 @@ fn first_core() -> ! {
     add_arguments(&image, &mut command_line);
     let (base, length) = image.info();
     drop(image);
-    if !IS_FROM_SHELL.load(SeqCst) {
+    // This reads the system table, which the application's own page tables may not map.
+    if console::columns().is_some() && !IS_FROM_SHELL.load(SeqCst) {
         console::clear();
     }
 
@@ -83,6 +84,9 @@ fn first_core() -> ! {
     });
     let machine =
         BootInfo { protocol: "uefi", arena: claim_memory(), acpi: rsdp.map(AcpiRoot::Rsdp), uefi };
+    if takeover::has_shadow_stack() {
+        crate::bail_out(&"the firmware uses shadow stacks, which the workloads cannot run under");
+    }
     // SAFETY: this is the first core, once, and its stacks are part of the image.
     unsafe {
         takeover::make_page_tables();

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use super::takeover::Saved;
-use crate::platform::{apic, cores};
+use crate::platform::{apic, cores, power};
 
 /// The firmware's state on the first core and its masks of the 8259s, while the application has it.
 static mut TAKEN: Option<(Saved, [u8; 2])> = None;
@@ -76,4 +76,14 @@ pub fn serve_other_core() -> bool {
     in_firmware(&mut call.run);
     apic::wake(call.caller);
     true
+}
+
+/// What a core does when another has crashed before it, as all do on a machine check. The first
+/// core must still make that one's calls.
+pub fn wait_for_crash() -> ! {
+    while super::own_apic_id() == FIRST.load(SeqCst) && super::start::has_cores() {
+        apic::sleep();
+        serve_other_core();
+    }
+    power::halt()
 }

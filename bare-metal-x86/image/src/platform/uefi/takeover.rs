@@ -12,7 +12,7 @@ use x86_64::instructions::interrupts;
 use x86_64::instructions::segmentation::{CS, DS, ES, FS, GS, SS, Segment};
 use x86_64::instructions::tables::{lidt, sgdt, sidt};
 use x86_64::registers::control::{Cr4, Cr4Flags};
-use x86_64::registers::model_specific::{FsBase, GsBase};
+use x86_64::registers::model_specific::{CetFlags, FsBase, GsBase, SCet};
 use x86_64::registers::xcontrol::XCr0;
 use x86_64::structures::DescriptorTablePointer;
 use x86_64::structures::gdt::SegmentSelector;
@@ -23,7 +23,7 @@ use crate::platform::{apic, paging, registers};
 
 /// Linear address-space separation.
 const CR4_LASS: u64 = 1 << 27;
-/// These would stop ring 0 from using pages that are open to ring 3, or from unpaired returns.
+/// These would stop ring 0 from using pages that are open to ring 3, or from indirect jumps.
 /// Clearing the last flushes the firmware's global pages.
 const CR4_CLEARED: u64 = CR4_LASS
     | Cr4Flags::SUPERVISOR_MODE_EXECUTION_PROTECTION.bits()
@@ -46,6 +46,12 @@ pub unsafe fn make_page_tables() {
     level_5[0].set_addr(PhysAddr::new(level_4), paging::OPEN);
     paging::ROOT.store(level_4, Ordering::Relaxed);
     paging::map(0, 4 << 30, Flags::empty());
+}
+
+/// Whether ring 0 has a shadow stack, which could not be resumed from another function.
+pub fn has_shadow_stack() -> bool {
+    Cr4::read().contains(Cr4Flags::CONTROL_FLOW_ENFORCEMENT)
+        && SCet::read().0.contains(CetFlags::SS_ENABLE)
 }
 
 #[repr(C, align(16))]

@@ -1,9 +1,10 @@
 //! Processors with one fault, which the guest is not told of.
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 
 use super::{Boot, Case, VERIFY, boot, named, outcome};
 use crate::emulate::ModelOptions;
+use crate::rigs::outcome::none;
 
 /// A processor, its fault, a check that must fail, and what `doctor` must say.
 const IN_COUNTING: [(&str, &str, &str, &str); 11] = [
@@ -41,7 +42,26 @@ pub fn cases() -> Vec<Case> {
     // Linux tests a counter at boot, and gives up the whole PMU. No check can run.
     let (boot, title) = broken("skylake", "msr-faults");
     cases.push(names(&boot, &title, "but the kernel does not drive them"));
+    cases.push(on_one_of_four());
     cases
+}
+
+fn on_one_of_four() -> Case {
+    let fault = vec!["double:pmc2@3".to_owned()];
+    let machine = ModelOptions { fault, cores: Some(4), smt: true, ..named("skylake") };
+    let claim = "skylake with one bad counter on four CPUs: verify -a fails only that CPU";
+    boot(200, machine).case(claim, format!("{NO_WATCHDOG}; {VERIFY} -a"), |printed| {
+        let outcome = outcome(printed, 0)?;
+        ensure!(outcome.cpus_of("llc") == [0] && outcome.cpus_of("capacity") == [0, 1, 2, 3]);
+        none(outcome.with("fail").filter(|check| check.cpu != Some(3)))?;
+        let failure = outcome.with("fail").find(|check| check.name == "capacity");
+        let evidence = &failure.context("capacity does not fail")?.evidence;
+        let place = ["apic_id", "package", "core", "thread"].map(|name| evidence[name].as_u64());
+        ensure!(place == [3, 0, 1, 1].map(Some), "{evidence}");
+        let repeat = "truecount verify -C 3 --repeats 1 --shrink 300 --pages 1024 capacity";
+        ensure!(evidence["repeat"] == repeat, "{evidence}");
+        outcome.exits_with(1)
+    })
 }
 
 fn broken(cpu: &str, fault: &str) -> (Boot, String) {

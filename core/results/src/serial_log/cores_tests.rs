@@ -116,3 +116,21 @@ fn a_short_log_that_stands_for_too_many_results_is_refused() {
         log_of(Verdict::Pass, |log| (0..200).for_each(|_| alike(log, Verdict::Pass, true, &all)));
     assert!(matches!(read(log.as_bytes()), Err(Error::LongLog(_))));
 }
+
+/// Boots of the image on four CPUs of the model, with `pmc1` counting double on the last two. Every
+/// later release must read them, so they are never made anew.
+#[test]
+fn saved_logs_of_version_3_still_open() {
+    let text = include_bytes!("../../tests/serial_logs/version-3.ktap");
+    for saved in [&text[..], include_bytes!("../../tests/serial_logs/version-3.defmt")] {
+        let result = read(saved).unwrap();
+        assert_eq!((result.complete, result.checks.len()), (true, 16));
+        let failed = result.with(Verdict::Fail).map(|check| {
+            let evidence = check.evidence.as_ref().unwrap();
+            assert!(evidence.msrs.contains(&MsrWrite::new(0x187, 0x42_00c4)));
+            (check.location(), evidence.core, evidence.thread)
+        });
+        let expected = [("cpu2.pmc1", 0), ("cpu3.pmc1", 1)];
+        assert!(failed.eq(expected.map(|(at, thread)| (at.to_owned(), Some(1), Some(thread)))));
+    }
+}

@@ -77,7 +77,11 @@ pub fn cases() -> Vec<Case> {
         let model = machine("skylake", 2, &[&format!("{fault}:pmc1@1")]);
         boot_with(Engine::Qemu, claim, model, SHARE_NOTHING, move |outcome| match fault {
             // Healthy Skylakes are reported not to freeze.
-            Fault::NoFreeze => none(outcome.with("fail")),
+            Fault::NoFreeze => {
+                let doubts = outcome.with("inconclusive").map(|check| (&*check.name, check.cpu));
+                ensure!(doubts.eq([("freeze", Some(1))]), "`freeze` is not in doubt");
+                none(outcome.with("fail"))
+            }
             _ => outcome.blames_only(&[1], "pmc1"),
         })
     }));

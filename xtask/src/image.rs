@@ -53,7 +53,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     println!("{}", image.display());
     if args.iso {
         let iso = tools::target_dir().join("truecount.iso");
-        Iso { command_line: &args.append, madt: None, waits: true }.write(&image, &iso)?;
+        Iso { command_line: &args.append, waits: true, ..Iso::default() }.write(&image, &iso)?;
         println!("{}", iso.display());
     }
     Ok(ExitCode::SUCCESS)
@@ -122,12 +122,15 @@ fn put(image: &Path, place: &Path) -> Result<()> {
 }
 
 /// An ISO in which GRUB boots the image.
+#[derive(Default)]
 pub struct Iso<'a> {
     pub command_line: &'a str,
     /// An ACPI table of cores to use in place of the machine's own.
     pub madt: Option<&'a [u8]>,
     /// Whether the menu waits a moment, so that someone at the machine can edit the command line.
     pub waits: bool,
+    /// Whether the image gets the BIOS's text mode, and not the framebuffer that it asks for.
+    pub is_text_mode: bool,
 }
 
 impl Iso<'_> {
@@ -165,12 +168,14 @@ impl Iso<'_> {
         let words: String = words.map(|word| format!(" '{word}'")).collect();
         let seconds = if self.waits { 2 } else { 0 };
         let tables = if self.madt.is_some() { "acpi --exclude=APIC /madt" } else { "" };
+        let mode = if self.is_text_mode { "set gfxpayload=text" } else { "" };
         Ok(format!(
             "set timeout={seconds}
 insmod all_video
 {tables}
 menuentry 'truecount: check the performance counters' {{
     multiboot2 /boot/truecount.elf{words}
+    {mode}
 }}
 "
         ))

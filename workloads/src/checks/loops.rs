@@ -1,6 +1,7 @@
 //! Checks whose workloads stay in registers.
 
 use truecount_core::catalog::Catalog;
+use truecount_core::event::Ring;
 
 use crate::arch::LOOP_INSTRUCTIONS;
 use crate::workload::{self, CHAIN_LENGTH};
@@ -12,9 +13,11 @@ fn empty_loop<'a>(options: &Options, label: &'a str, expected: Expected) -> Stag
 
 /// In the empty loop, cycles may equal instructions or branches. In the chain, all three differ.
 /// Its iterations are slower, so it has `divisor` times fewer.
-fn chain<'a>(options: &Options, divisor: u64, label: &'a str, expected: Expected) -> Stage<'a> {
-    let multiplier =
-        (options.loop_multiplier() / divisor).max(options.loop_multiplier().min(10_000));
+fn chain<'a>(session: &Session<'_>, divisor: u64, label: &'a str, expected: Expected) -> Stage<'a> {
+    // A longer run fits its line better, but under an operating system is more often preempted.
+    let least = if session.pmu.workload_ring() == Ring::Kernel { 10_000 } else { 1000 };
+    let of_loop = session.options.loop_multiplier();
+    let multiplier = (of_loop / divisor).max(of_loop.min(least));
     Stage::new(label, multiplier, expected, &workload::multiply_chain).of(super::CHAIN)
 }
 
@@ -24,7 +27,7 @@ pub(super) fn instructions(session: &mut Session<'_>) -> Result<(), Finding> {
         [0, CHAIN_LENGTH].map(|more| Expected::slope((LOOP_INSTRUCTIONS + more) as f64));
     let stages = [
         empty_loop(&session.options, "instructions", in_loop.starting_near_zero()),
-        chain(&session.options, 250, "instructions_chain", in_chain),
+        chain(session, 250, "instructions_chain", in_chain),
     ];
     session.judge_counters(("instructions", event), &stages)
 }
@@ -33,7 +36,7 @@ pub(super) fn branches(session: &mut Session<'_>) -> Result<(), Finding> {
     let event = session.event("branches")?;
     let stages = [
         empty_loop(&session.options, "branches", Expected::slope(1.0).starting_near_zero()),
-        chain(&session.options, 250, "branches_chain", Expected::slope(1.0)),
+        chain(session, 250, "branches_chain", Expected::slope(1.0)),
     ];
     session.judge_counters(("branches", event), &stages)
 }
@@ -59,7 +62,7 @@ pub(super) fn cycles(session: &mut Session<'_>) -> Result<(), Finding> {
     let unsteady = steady(Expected::growing()).inconclusive_from(0.0);
     let stages = [
         empty_loop(&session.options, "cycles", unsteady),
-        chain(&session.options, 25, "cycles_chain", steady(multiplies)),
+        chain(session, 25, "cycles_chain", steady(multiplies)),
     ];
     session.judge_counters(("cycles", event), &stages)
 }

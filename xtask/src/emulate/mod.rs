@@ -255,7 +255,7 @@ impl Emulator {
             stick.add("EFI/BOOT/truecount.cfg", command_line.as_bytes())?;
             stick.boot_under_ovmf(&mut qemu.command)?;
         } else {
-            image::Iso { command_line, madt: None, waits: false }.write(&self.image, &iso)?;
+            image::Iso { command_line, ..Default::default() }.write(&self.image, &iso)?;
             qemu.command
                 .arg("-cdrom")
                 .arg(iso)

@@ -66,7 +66,8 @@ impl Qemu {
         // It was built for another release than this machine's, and so has its own loader.
         let libraries = root.join("usr/lib/x86_64-linux-gnu");
         let mut command = Command::new("timeout");
-        command.args(["--foreground", crate::guest::TIME_LIMIT]);
+        // The cores run in turn.
+        command.args(["--foreground", &format!("{}m", crate::guest::MAX_MINUTES + cores.len())]);
         command.arg(libraries.join("ld-linux-x86-64.so.2")).arg("--library-path").arg(libraries);
         command.arg(root.join("usr/bin/qemu-system-x86_64"));
         for folder in ["usr/share/qemu", "usr/share/seabios"] {

@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use xshell::cmd;
 
 use super::initramfs::Initramfs;
-use super::{Arch, KernelVersion, Program, TIME_LIMIT, debian, kernel};
+use super::{Arch, KernelVersion, MAX_MINUTES, Program, debian, kernel};
 use crate::emulate::ModelOptions;
 use crate::emulate::qemu::{self, Qemu};
 use crate::tools;
@@ -144,7 +144,8 @@ impl Guest {
             .map(|folder| root.join(format!("{folder}/{}-linux-gnu", env::consts::ARCH)));
         let kernel = &self.kernel;
         // With `-icount`, time is the count of instructions, so a busy host changes no figure.
-        let command = cmd!(sh, "timeout --foreground {TIME_LIMIT} {qemu} -accel tcg -machine virt")
+        let limit = format!("{MAX_MINUTES}m");
+        let command = cmd!(sh, "timeout --foreground {limit} {qemu} -accel tcg -machine virt")
             .args(["-cpu", cpu, "-icount", "shift=0,sleep=off", "-m", "1G"])
             .args(["-nodefaults", "-nic", "none", "-display", "none", "-serial", "stdio"])
             .args(["-no-reboot", "-append", &format!("console={console} {KERNEL_OPTIONS}")])

@@ -20,7 +20,7 @@ pub use build::Program;
 pub use kernel::KernelVersion;
 
 /// Far above any run of the rigs, so that only a hung guest reaches it.
-pub const TIME_LIMIT: &str = "60m";
+pub const MAX_MINUTES: usize = 60;
 
 /// Runs truecount in a Linux guest whose emulated processor has a PMU
 #[derive(Debug, clap::Args)]

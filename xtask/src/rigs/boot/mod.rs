@@ -120,7 +120,7 @@ fn missing_core(elf: &Path) -> Result<()> {
     let madt = emulators::madt(&[0, 9, 1]);
     let iso = iso(
         elf,
-        Iso { command_line: "end=poweroff checks=cycles", madt: Some(&madt), waits: false },
+        Iso { command_line: "end=poweroff checks=cycles", madt: Some(&madt), ..Iso::default() },
     )?;
     let report = Report::of(&emulators::qemu_disk(&iso, &["-smp", "2"])?)?;
     report.is_complete_with(FAILED)?;
@@ -132,7 +132,7 @@ fn missing_core(elf: &Path) -> Result<()> {
 }
 
 fn usb_stick(elf: &Path, firmware: &[&str]) -> Result<()> {
-    let iso = iso(elf, Iso { command_line: "end=poweroff", madt: None, waits: true })?;
+    let iso = iso(elf, Iso { command_line: "end=poweroff", waits: true, ..Iso::default() })?;
     let report = Report::of(&emulators::qemu_disk(&iso, &[firmware, &["-smp", "4"]].concat())?)?;
     ensure!(report.json["machine"]["firmware"].is_string(), "SMBIOS was not found");
     report.has_no_pmu_on(&[0, 1, 2, 3])
@@ -141,7 +141,8 @@ fn usb_stick(elf: &Path, firmware: &[&str]) -> Result<()> {
 /// The second core is started through the x2APIC, which QEMU cannot emulate.
 fn bochs(elf: &Path, msrs: Msrs, why: &str) -> Result<()> {
     let command_line = "end=poweroff apic=x2apic shrink=10000 sizes=3 repeats=1 retries=0 pages=64";
-    let iso = iso(elf, Iso { command_line, madt: None, waits: true })?;
+    // Its terminal shows no graphics.
+    let iso = iso(elf, Iso { command_line, madt: None, waits: true, is_text_mode: true })?;
     let report = Report::of(&emulators::bochs(&iso, msrs)?)?;
     report.is_complete_with(FAILED)?;
     report.covers(&[0, 1])?;

@@ -33,8 +33,11 @@ pub fn cases() -> Vec<Case> {
         case("UEFI on a read-only stick says so, and shows the verdict", read_only),
         case("UEFI's log survives a hang up to the running check", hangs),
         case("UEFI returns to the shell with every core as it was", returns),
-        case("the image shows its verdict on BIOS's framebuffer", || framebuffer(&[])),
-        case("the image shows its verdict on UEFI's framebuffer", || framebuffer(&["-bios", OVMF])),
+        case("the image shows its verdict on BIOS's framebuffer", || framebuffer(&[], false)),
+        case("the image shows its verdict in text mode", || framebuffer(&[], true)),
+        case("the image shows its verdict on UEFI's framebuffer", || {
+            framebuffer(&["-bios", OVMF], false)
+        }),
     ]
 }
 
@@ -212,12 +215,12 @@ fn machine_state(monitor: &mut Monitor) -> Result<Vec<String>> {
         .collect())
 }
 
-fn framebuffer(firmware: &[&str]) -> Result<()> {
+fn framebuffer(firmware: &[&str], is_text_mode: bool) -> Result<()> {
     tools::need(&[(OVMF, "ovmf")])?;
     let (model, folder) = (machine("skylake", 2, &["dead:pmc0@1"]), TempDir::new()?);
     let (command_line, iso) =
         (&command_line(Engine::Qemu, &model, FEW_CHECKS), folder.path().join("iso"));
-    Iso { command_line, madt: None, waits: false }.write(&image::build()?, &iso)?;
+    Iso { command_line, is_text_mode, ..Iso::default() }.write(&image::build()?, &iso)?;
     let mut qemu = Qemu::with_screen(&model)?;
     qemu.command.args(firmware).arg("-cdrom").arg(iso);
     let shows_failure = |monitor: &mut Monitor| {

@@ -94,7 +94,9 @@ fn json_files(folder: &Path) -> Result<Vec<std::path::PathBuf>> {
 /// Runs the command for JSON, with `input` on its standard input.
 fn truecount(args: &[impl AsRef<std::ffi::OsStr>], input: &Value) -> Result<Value> {
     let (sh, truecount) = (tools::shell()?, tools::truecount()?);
-    let command = cmd!(sh, "{truecount} {args...} --format json").stdin(input.to_string());
+    // A command that reads no input may have ended before any is written.
+    let input = if input.is_null() { String::new() } else { input.to_string() };
+    let command = cmd!(sh, "{truecount} {args...} --format json").stdin(input);
     let output = command.quiet().ignore_status().output()?;
     serde_json::from_slice(&output.stdout)
         .context(String::from_utf8_lossy(&output.stderr).into_owned())

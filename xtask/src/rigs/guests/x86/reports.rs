@@ -69,7 +69,9 @@ pub fn cases() -> Vec<Case> {
         hybrid.case(
             "hybrid: verify -a names each event",
             "truecount verify -a --shrink 10000 llc",
-            |printed| printed.says("cpu0 cache-references").and(printed.says("cpu1 cache-misses")),
+            |printed| {
+                printed.says("cpu0-1 cache-references").and(printed.says("cpu0-1 cache-misses"))
+            },
         ),
         hybrid.case(
             "hybrid: a meter adds up a region that moves between core types",

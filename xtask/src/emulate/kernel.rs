@@ -22,7 +22,7 @@ pub fn run(kernel: &Path, model: &ModelOptions, command_line: &str) -> Result<Ex
         qemu.command.arg("-kernel").arg(kernel).args(["-append", command_line]);
     } else {
         let iso = scratch.path().join("kernel.iso");
-        Iso { command_line, madt: None, waits: false }.write(kernel, &iso)?;
+        Iso { command_line, ..Iso::default() }.write(kernel, &iso)?;
         qemu.command.arg("-cdrom").arg(iso);
     }
     qemu.command.args(["-device", "pc-testdev", "-device", "pci-testdev"]).stdout(Stdio::inherit());

@@ -5,6 +5,7 @@ use std::fmt;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use truecount_core::log::CpuList;
 
 use crate::Check;
 
@@ -121,11 +122,7 @@ fn first_ranges(sorted: &[u32], max_ranges: usize) -> &[u32] {
 
 /// Sorted numbers as Linux lists CPUs: `0-3,8`.
 pub(crate) fn ranges(sorted: &[u32]) -> String {
-    let mut words = runs(sorted).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    words.join(",")
+    CpuList(sorted.iter().copied()).to_string()
 }
 
 /// Sorted CPUs, as in `cpu0-3,8`.

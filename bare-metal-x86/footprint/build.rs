@@ -1,20 +1,16 @@
 //! Generates the firmware's metrics, and links the x86 programs as kernels.
 
+use std::env;
 use std::error::Error;
 use std::path::Path;
-use std::{env, fs};
 
-use truecount_import::Sources;
-use truecount_import::generate::Generator;
+use truecount_import::generate::Build;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let sources = Sources::built_in(Some("haswell"))?;
-    let mut metrics = sources.metrics(&[]);
-    for name in ["TSX", "itlb_walk_cycles_per_miss", "itlb_walk_cycle_percent"] {
-        metrics.choose(name)?;
-    }
-    let tables = Generator::new(&sources, &metrics).compile()?;
-    fs::write(Path::new(&env::var("OUT_DIR")?).join("metrics.rs"), tables.rust())?;
+    let haswell = Build::new().cpus("haswell");
+    let itlb = "itlb_walk_cycles_per_miss,itlb_walk_cycle_percent";
+    haswell.clone().metrics("TSX").metrics(itlb).write("tsx_and_itlb");
+    haswell.metrics("IPC").metrics(itlb).write("ipc_and_itlb");
 
     let script = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../examples/boot/link.ld");
     println!("cargo::rerun-if-changed={}", script.display());

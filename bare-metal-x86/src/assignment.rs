@@ -1,7 +1,6 @@
-//! Assigns events to counters, and splits a list into groups that fit.
+//! Splits a list of events into groups that fit on the counters.
 
 use truecount_core::event::Event;
-use truecount_core::schedule::{Placement, ScheduleError, Scheduler};
 use truecount_core::{Absence, Count};
 
 use crate::{Driver, Registers};
@@ -12,41 +11,15 @@ pub const MAX_EVENTS: usize = 24;
 /// Events are grouped this many at a time, so that a `u64` can hold the set that is left.
 pub const WINDOW: usize = u64::BITS as usize;
 
-/// The events of a group so far, and a placement for each.
-pub struct GroupBuilder {
-    scheduler: Scheduler,
-    events: heapless::Vec<Event, MAX_EVENTS>,
-    placements: [Placement; MAX_EVENTS],
-}
-
-impl GroupBuilder {
-    pub fn new(scheduler: Scheduler) -> Self {
-        Self {
-            scheduler,
-            events: heapless::Vec::new(),
-            placements: [Placement::default(); MAX_EVENTS],
-        }
-    }
-
-    /// Adds the event if it fits, which may move the others.
-    pub fn try_add(&mut self, event: &Event) -> Result<(), ScheduleError> {
-        self.events.push(*event).map_err(|_| ScheduleError::TooManyEvents { max: MAX_EVENTS })?;
-        let placed = self.scheduler.place(&self.events, &mut self.placements);
-        if placed.is_err() {
-            self.events.pop();
-        }
-        placed
-    }
-
-    pub fn placements(&self) -> impl Iterator<Item = &Placement> {
-        self.placements.iter().take(self.events.len())
-    }
+/// Whether that position is set in `chosen`.
+pub fn is_chosen(chosen: u64, position: usize) -> bool {
+    chosen >> (position % WINDOW) & 1 == 1
 }
 
 /// The items whose positions are set in `chosen`.
 pub fn select<T>(items: impl IntoIterator<Item = T>, chosen: u64) -> impl Iterator<Item = T> {
-    let positioned = items.into_iter().zip(0..u64::BITS);
-    positioned.filter(move |(_, position)| chosen >> position & 1 == 1).map(|(item, _)| item)
+    let positioned = items.into_iter().zip(0..WINDOW);
+    positioned.filter(move |&(_, position)| is_chosen(chosen, position)).map(|(item, _)| item)
 }
 
 impl<R: Registers> Driver<R> {
@@ -61,13 +34,16 @@ impl<R: Registers> Driver<R> {
         countable
     }
 
-    /// The first set of `left` events that fit together. It is not inlined, so that its builder
-    /// is off the stack before the group makes its own.
-    #[inline(never)]
+    /// The first set of `left` events that fit together.
     pub(crate) fn first_group(&self, events: &[Event], left: u64) -> u64 {
-        let mut builder = GroupBuilder::new(self.scheduler(self.trusted()));
-        select(events.iter().zip(0..u64::BITS), left)
-            .filter(|(event, _)| builder.try_add(event).is_ok())
-            .fold(0, |group, (_, position)| group | 1 << position)
+        let scheduler = self.scheduler(self.trusted());
+        let fits = |group: u64| {
+            let event_at = |at| events.get(at).filter(|_| is_chosen(group, at));
+            group.count_ones() as usize <= MAX_EVENTS
+                && scheduler.place_each(events.len(), &event_at, &mut |_, _| {}).is_ok()
+        };
+        select(0..u64::BITS, left).fold(0, |group, position| {
+            Some(group | 1 << position).filter(|&larger| fits(larger)).unwrap_or(group)
+        })
     }
 }

@@ -35,7 +35,8 @@ use crate::{Delivery, Errata, Erratum, Interrupt, Registers, msr};
 pub struct Driver<R: Registers> {
     pub(crate) registers: R,
     pub(crate) cpu: Cpu,
-    catalog: Catalog,
+    /// Minimal at first. Each way to count adds what it needs, so that firmware links no more.
+    pub(crate) catalog: Catalog,
     pub(crate) map: RegisterMap,
     pub(crate) errata: Errata,
     pub(crate) usage: Usage,
@@ -50,10 +51,29 @@ pub struct Driver<R: Registers> {
 }
 
 impl<R: Registers> Driver<R> {
-    /// Finds the PMU, and changes nothing. Without one, every count is [`Absence::NoPmu`].
+    /// Finds the PMU, and changes nothing. The error is [`Absence::NoPmu`] if there is none, as in
+    /// most VMs, and [`Absence::Faulted`] if `registers` caught a fault from every counter.
+    #[inline]
+    pub fn detect(registers: R) -> Result<Self, Absence> {
+        let driver = Self::new(registers);
+        driver.check_pmu()?;
+        Ok(driver)
+    }
+
+    /// Fails as [`detect`](Self::detect) does.
+    pub fn check_pmu(&self) -> Result<(), Absence> {
+        match self.map.counters {
+            CounterSet::EMPTY => Err(Absence::NoPmu),
+            all if all == self.usage.faulting => Err(Absence::Faulted),
+            _ => Ok(()),
+        }
+    }
+
+    /// Like [`detect`](Self::detect), for a caller that goes on without a PMU. Every count is then
+    /// [`Absence::NoPmu`].
     pub fn new(registers: R) -> Self {
         let cpu = Cpu::from_cpuid(|leaf, subleaf| registers.cpuid(leaf, subleaf));
-        let catalog = Catalog::for_cpu(&cpu);
+        let catalog = Catalog::minimal(&cpu);
         let mut map = RegisterMap::new(&cpu, &registers);
         let usage = Usage::read(&registers, &map);
         if !cpu.promises_counters()
@@ -99,6 +119,11 @@ impl<R: Registers> Driver<R> {
     /// checks before each measurement.
     pub fn held(&self) -> CounterSet {
         self.usage.held
+    }
+
+    /// This core's catalog without the vendor's event names, which [`Pmu::catalog`] would link.
+    pub fn minimal_catalog(&self) -> Catalog {
+        self.catalog
     }
 
     /// The errata of this core.
@@ -151,6 +176,12 @@ impl<R: Registers> Driver<R> {
         self.usage = Usage::read(&self.registers, &self.map);
     }
 
+    /// Resets, and gets ready to schedule any event.
+    pub(crate) fn begin(&mut self) {
+        self.catalog = self.catalog.with_codes();
+        self.reset();
+    }
+
     pub(crate) fn smi_count(&self) -> Option<u64> {
         self.counts_smis.then(|| self.registers.read_msr(msr::SMI_COUNT).ok()).flatten()
     }
@@ -180,7 +211,7 @@ fn counts_smis(cpu: &Cpu) -> bool {
 
 impl<R: Registers> Pmu for Driver<R> {
     fn catalog(&self) -> Catalog {
-        self.catalog
+        self.catalog.with_names()
     }
 
     fn cpu(&self) -> Option<&Cpu> {
@@ -199,15 +230,15 @@ impl<R: Registers> Pmu for Driver<R> {
         counts: &mut [Count],
         workload: &mut dyn FnMut(),
     ) -> Disturbances {
-        self.reset();
+        self.begin();
         let smi_count = self.smi_count();
         let mut has_run = false;
         for (events, counts) in events.chunks(WINDOW).zip(counts.chunks_mut(WINDOW)) {
             let mut left = self.mark_uncountable(events, counts);
             while let chosen @ 1.. = self.first_group(events, left) {
                 left &= !chosen;
-                let mut requests = select(events, chosen).map(|event| (event, false));
-                if let Ok(mut group) = self.open_requests(&mut requests) {
+                let requests = |at| Some((select(events, chosen).nth(at)?, false));
+                if let Ok(mut group) = self.open_requests(chosen.count_ones() as usize, &requests) {
                     group.driver.enables.run(&group.driver.registers, workload);
                     group.read_into(select(&mut *counts, chosen));
                     has_run = true;

@@ -5,7 +5,7 @@ use truecount_core::event::Event;
 use truecount_core::schedule::{Placement, ScheduleError};
 use truecount_core::{Absence, Count, CounterSet};
 
-use crate::assignment::{GroupBuilder, MAX_EVENTS};
+use crate::assignment::{MAX_EVENTS, is_chosen};
 use crate::program::{counters_of, global_bits};
 use crate::reading::{Entry, Reading};
 use crate::register_map::{SLOTS, rdpmc_index};
@@ -25,44 +25,51 @@ pub struct Group<'a, R: Registers> {
 /// An event to program, and whether its overflow raises an interrupt.
 pub type Request<'a> = (&'a Event, bool);
 
+/// Gives the request at each position of a group.
+pub type Requests<'f, 'a> = &'f dyn Fn(usize) -> Option<Request<'a>>;
+
 impl<R: Registers> Driver<R> {
     /// Programs up to 24 events, zeroed and stopped. Use it for code that can run only once.
     ///
     /// An event that this core cannot count at all is absent when read, and does not affect the
     /// others. The error says why the rest do not fit on the counters together.
     pub fn open(&mut self, events: &[Event]) -> Result<Group<'_, R>, ScheduleError> {
-        self.reset();
-        self.open_requests(&mut events.iter().map(|event| (event, false)))
+        self.begin();
+        self.open_requests(events.len(), &|at| Some((events.get(at)?, false)))
     }
 
-    /// Not inlined, so that its builder is off the stack while the workload runs.
-    #[inline(never)]
     pub(crate) fn open_requests(
         &mut self,
-        requests: &mut dyn Iterator<Item = Request<'_>>,
+        length: usize,
+        requests: Requests<'_, '_>,
     ) -> Result<Group<'_, R>, ScheduleError> {
-        let mut builder = GroupBuilder::new(self.scheduler(self.trusted()));
-        let mut checked = heapless::Vec::<Result<Request<'_>, Absence>, MAX_EVENTS>::new();
-        for request @ (event, _) in requests {
-            let countable = self.check_countable(event);
-            if countable.is_ok() {
-                builder.try_add(event)?;
-            }
-            let too_many = ScheduleError::TooManyEvents { max: MAX_EVENTS };
-            checked.push(countable.map(|()| request)).map_err(|_| too_many)?;
-        }
-
-        let smi_count = self.smi_count();
-        let mut placements = builder.placements();
         let mut entries = heapless::Vec::new();
-        for request in checked {
-            let entry = request.and_then(|request| {
-                self.prepare(placements.next().ok_or(Absence::NoCounter)?, request)
-            });
-            // Both lists have the same capacity.
-            let _ = entries.push(entry);
-        }
+        let too_many = ScheduleError::TooManyEvents { max: MAX_EVENTS };
+        entries.resize(length, Err(Absence::NotCounted)).map_err(|_| too_many)?;
+        let smi_count = self.smi_count();
+        self.program_group(requests, &mut entries)?;
         Ok(Group { driver: self, entries, running: false, smi_count })
+    }
+
+    /// Programs the request of each entry, zeroed and stopped. If it fails, it has written nothing.
+    pub(crate) fn program_group(
+        &mut self,
+        requests: Requests<'_, '_>,
+        entries: &mut [Entry],
+    ) -> Result<(), ScheduleError> {
+        let mut countable = 0;
+        for (entry, at) in entries.iter_mut().zip(0..MAX_EVENTS) {
+            match requests(at).map(|(event, _)| self.check_countable(event)) {
+                Some(Err(why)) => *entry = Err(why),
+                _ => countable |= 1 << at,
+            }
+        }
+        let event_at = |at| Some(requests(at).filter(|_| is_chosen(countable, at))?.0);
+        self.scheduler(self.trusted()).place_each(entries.len(), &event_at, &mut |at, placement| {
+            if let (Some(entry), Some(request)) = (entries.get_mut(at), requests(at)) {
+                *entry = self.prepare(&placement, request);
+            }
+        })
     }
 
     fn prepare(&mut self, placement: &Placement, (event, interrupt): Request<'_>) -> Entry {

@@ -45,6 +45,7 @@
 
 mod apic;
 mod assignment;
+mod counters;
 mod driver;
 mod enable;
 mod errata;
@@ -62,10 +63,12 @@ mod registers;
 mod sampler;
 mod saved;
 mod single;
+mod snapshot;
 mod trace;
 mod usage;
 
 pub use apic::Delivery;
+pub use counters::Counters;
 pub use driver::Driver;
 pub use errata::{Errata, Erratum};
 pub use group::Group;
@@ -73,7 +76,25 @@ pub use interrupt::Interrupt;
 #[cfg(target_arch = "x86_64")]
 pub use native::Native;
 pub use registers::{Fault, Registers, SetUp};
+pub use snapshot::{Counts, Snapshot};
+pub use truecount_core;
+pub use truecount_core::event::Generic;
+pub use truecount_core::generated::EventSet;
 pub use truecount_core::adapter::{Disturbances, Pmu, Tracer};
 pub use truecount_core::trace::{TraceBuffer, Traced};
 pub use truecount_core::{Absence, Count, Counter, CounterSet, metric};
 pub use truecount_core::{catalog::Catalog, event::Event, schedule::ScheduleError};
+
+/// Makes a module of the tables that `truecount_import::generate::Build` wrote to `OUT_DIR`.
+///
+/// `include_tables!(metrics)` reads `metrics.rs`, and needs no dependency on `truecount-core`.
+#[macro_export]
+macro_rules! include_tables {
+    ($visibility:vis $name:ident) => {
+        /// Generated events and metrics.
+        $visibility mod $name {
+            use $crate::truecount_core;
+            include!(concat!(env!("OUT_DIR"), "/", stringify!($name), ".rs"));
+        }
+    };
+}

@@ -26,13 +26,26 @@ impl Reading {
         Self { counter, merged, slot_share, last: 0, total: 0 }
     }
 
+    /// The largest value that it reads as. A merged pair reads as one counter of 64 bits.
+    pub fn mask(&self, map: &RegisterMap) -> u64 {
+        if self.merged { u64::MAX } else { map.mask(self.counter) }
+    }
+
+    pub fn is_slot_share(&self) -> bool {
+        self.slot_share.is_some()
+    }
+
+    /// The reading once its counter has counted `total`.
+    pub fn with_total(self, total: u64) -> Self {
+        Self { total, ..self }
+    }
+
     /// Adds what was counted up to the counter's `raw` value, and says whether it wrapped.
     ///
     /// A counter that is above its last value may still have wrapped once. `overflowed`, its
     /// status bit from before `raw` was read, shows that case.
     pub fn update(&mut self, map: &RegisterMap, raw: u64, overflowed: bool) -> bool {
-        // A merged pair reads as one counter of 64 bits.
-        let mask = if self.merged { u64::MAX } else { map.mask(self.counter) };
+        let mask = self.mask(map);
         let now = raw & mask;
         let wrapped = now < self.last || overflowed;
         let full_range = if overflowed && now >= self.last { mask.wrapping_add(1) } else { 0 };

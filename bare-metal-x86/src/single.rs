@@ -87,7 +87,7 @@ impl<R: Registers> SingleCounters for Driver<R> {
 
     fn arm(&mut self, counter: Counter, event: &Event, flags: EnableFlags) -> Result<(), Absence> {
         if self.controls.is_empty() {
-            self.reset();
+            self.begin();
         }
         self.check_free(counter)?;
         check_modifiers(event)?;

@@ -1,6 +1,6 @@
 //! Traces: sets up the counters, the interrupt and the branch records, and restores them.
 
-use truecount_core::adapter::{Disturbances, Pmu, Tracer};
+use truecount_core::adapter::{Disturbances, Tracer};
 use truecount_core::event::Ring;
 use truecount_core::trace::{BranchKind, TraceBuffer, Traced};
 use truecount_core::{Absence, Count, CounterSet};
@@ -31,11 +31,11 @@ impl<R: Registers> Tracer for Driver<R> {
         workload: &mut dyn FnMut(),
     ) -> Result<Disturbances, Absence> {
         let mut trace = || {
-            self.reset();
+            self.begin();
             let periods = self.periods(events)?;
             self.interrupt_route()?;
-            let mut requests = events.iter().map(|traced| (&traced.event, traced.period > 0));
-            let mut group = self.open_requests(&mut requests)?;
+            let requests = |at| events.get(at).map(|it: &Traced| (&it.event, it.period > 0));
+            let mut group = self.open_requests(events.len(), &requests)?;
             group.driver.disable_freeze_on_pmi()?;
 
             let (driver, entries) = (&*group.driver, &mut group.entries);
@@ -108,7 +108,7 @@ impl<R: Registers> Driver<R> {
     }
 
     fn period(&self, traced: &Traced) -> Result<SamplePeriod, Absence> {
-        let config = self.catalog().raw(&traced.event).ok_or(Absence::NotSupported)?.config;
+        let config = self.catalog.raw(&traced.event).ok_or(Absence::NotSupported)?.config;
         let code = config & 0xffff;
         let (shortest, step) =
             if self.errata.contains(Erratum::InstructionPeriod) && code == PRECISE_INSTRUCTIONS {

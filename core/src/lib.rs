@@ -13,6 +13,7 @@
 //!   which is a number or the reason why there is none. [`trace`] holds samples.
 //! - [`metric`] compiles perf's metric language and evaluates it on counts. [`builtin`] has IPC,
 //!   miss ratios, top-down and more for each core. [`Mean`] and [`Fit`] summarize repeated runs.
+//! - [`generated`] ties the tables that `truecount generate` writes to their processors.
 //! - [`verdict`] is what a check of the counters concludes. [`log`] writes verdicts to a serial
 //!   port, and [`trust`] turns them into the counters and events to avoid.
 //!
@@ -51,6 +52,7 @@ mod counter;
 pub mod cpu;
 pub mod event;
 mod fit;
+pub mod generated;
 pub mod log;
 mod mean;
 pub mod metric;

@@ -93,7 +93,11 @@ impl Adapter {
     }
 
     fn resolve(&self, event: &Event) -> ResolvedEvent {
-        ResolvedEvent::on_core(*event, &self.machine, self.core, &self.machine.catalog(self.core))
+        let catalog = self.machine.catalog(self.core);
+        match catalog.select(event) {
+            Some(event) => ResolvedEvent::on_core(event, &self.machine, self.core, &catalog),
+            None => ResolvedEvent::absent("", Absence::OtherProcessor),
+        }
     }
 
     fn note(&mut self, obstacle: &Obstacle) {

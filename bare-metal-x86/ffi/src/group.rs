@@ -2,10 +2,11 @@
 
 use core::mem::MaybeUninit;
 
-use truecount_x86::Group;
+use truecount_core::generated::Processor;
+use truecount_x86::{Event, Group};
 
 use crate::host::Host;
-use crate::measure::{MAX_EVENTS, NOT_COUNTED, UNCOUNTABLE, flags_of, unpack};
+use crate::measure::{MAX_EVENTS, NOT_COUNTED, UNCOUNTABLE, flags_of};
 use crate::pmu::Claim;
 use crate::status::*;
 use crate::{pointer, truecount_count, truecount_event, truecount_pmu};
@@ -58,9 +59,25 @@ pub unsafe extern "C" fn truecount_open(
     events: *const truecount_event,
     length: usize,
 ) -> truecount_status {
+    // SAFETY: the caller vouches for the pointers and the events.
+    status_of(|| unsafe {
+        open_with(pmu, group, |_| Ok(pointer::array(events, length)?.iter().map(|it| it.get())))
+    })
+}
+
+/// Opens a group of the events that `events` gives for the PMU's processor.
+///
+/// # Safety
+///
+/// As for `truecount_open`.
+pub(crate) unsafe fn open_with<E: ExactSizeIterator<Item = Event>>(
+    pmu: *mut truecount_pmu,
+    group: *mut truecount_group,
+    events: impl FnOnce(Processor) -> Result<E, truecount_status>,
+) -> Result<(), truecount_status> {
     // SAFETY: the caller vouches for the pointers. The driver lies in the PMU's memory, not in
     // the claim, so it stays in place and unshared for as long as the claim is kept.
-    status_of(|| unsafe {
+    unsafe {
         let claim = Claim::new(pmu);
         // The group that keeps the PMU busy may be this one, which must then stay closable.
         let reopens = matches!(claim, Err(TRUECOUNT_BUSY)) && Claim::is_for(pmu, group);
@@ -69,17 +86,16 @@ pub unsafe extern "C" fn truecount_open(
             pointer::store(group.cast::<*mut State>(), core::ptr::null_mut())?;
         }
         let mut claim = claim?;
-        let (events, mut room) = (pointer::array(events, length)?, [UNCOUNTABLE; MAX_EVENTS]);
-        if length > MAX_EVENTS {
-            return Err(TRUECOUNT_NO_COUNTER);
-        }
-        let events = unpack(events, &mut room);
+        let given = events(claim.driver().minimal_catalog().processor())?;
+        let mut room = [UNCOUNTABLE; MAX_EVENTS];
+        let events = room.get_mut(..given.len()).ok_or(TRUECOUNT_NO_COUNTER)?;
+        events.iter_mut().zip(given).for_each(|(place, event)| *place = event);
         claim.give_to(group);
         let driver = &mut *core::ptr::from_mut(claim.driver());
         let opened = driver.open(events).map_err(|error| of_absence(error.into()))?;
         let open = MaybeUninit::new(Open { group: opened, _claim: claim });
         pointer::store(state, State { open_at: state, open })
-    })
+    }
 }
 
 /// Starts counting. Counts add up over all regions between a start and a stop.

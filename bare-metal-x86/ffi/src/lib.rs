@@ -8,7 +8,8 @@
 //! | Take and give back one CPU's PMU | [`truecount_init`], [`truecount_describe`], [`truecount_release`] |
 //! | Count events around a function | [`truecount_lookup`], [`truecount_measure`] |
 //! | Count events around a region | [`truecount_open`], [`truecount_start`], [`truecount_stop`], [`truecount_read`] |
-//! | Evaluate generated metrics | [`truecount_program_events`], [`truecount_evaluate`] |
+//! | Count and evaluate generated tables | [`truecount_open_generated`], [`truecount_evaluate_generated`] |
+//! | Evaluate a program with no PMU | [`truecount_evaluate`] |
 //! | Run the checks | [`truecount_verify`], with [`truecount_use_interrupt`] for those that sample |
 //!
 //! The caller owns all memory, and may supply the register accesses in a [`truecount_host`]. This
@@ -40,6 +41,7 @@
 #![allow(unsafe_code, reason = "every function takes pointers from C")]
 #![allow(non_camel_case_types, reason = "the types have their C names")]
 
+mod generated;
 mod group;
 mod host;
 mod interrupt;
@@ -50,6 +52,7 @@ mod pointer;
 mod status;
 mod verify;
 
+pub use generated::*;
 pub use group::*;
 pub use host::*;
 pub use interrupt::*;

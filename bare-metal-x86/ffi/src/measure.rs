@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 
 use truecount_core::adapter::{Disturbances, Pmu};
 use truecount_core::catalog::Catalog;
-use truecount_core::event::{Code, Event, Tool};
+use truecount_core::event::{Code, Event, Generic, Tool};
 use truecount_core::{Absence, Count};
 
 use crate::pmu::Claim;
@@ -34,19 +34,14 @@ impl truecount_event {
         unsafe { (&raw mut block).cast::<Event>().write(event) };
         block
     }
-}
 
-/// Copies as many of C's events as fit into `room`.
-///
-/// # Safety
-///
-/// Each must have been made by [`truecount_event::of`].
-pub(crate) unsafe fn unpack<'a>(blocks: &[truecount_event], room: &'a mut [Event]) -> &'a [Event] {
-    for (place, block) in room.iter_mut().zip(blocks) {
+    /// # Safety
+    ///
+    /// It must have been made by [`Self::of`].
+    pub(crate) unsafe fn get(&self) -> Event {
         // SAFETY: the caller's promise.
-        *place = unsafe { core::ptr::from_ref(block).cast::<Event>().read() };
+        unsafe { core::ptr::from_ref(self).cast::<Event>().read() }
     }
-    room.get(..blocks.len()).unwrap_or(room)
 }
 
 /// One event's count.
@@ -105,12 +100,36 @@ pub unsafe extern "C" fn truecount_lookup(
     })
 }
 
+/// Like `truecount_lookup`, for a generic hardware event with no modifier, such as `cycles` or
+/// `branch-misses`. It links no parser and no vendor's event names. With GCC and Clang,
+/// `truecount_lookup` calls it if the spec is such a literal.
+///
+/// # Safety
+///
+/// The pointers must be valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn truecount_lookup_generic(
+    pmu: *mut truecount_pmu,
+    name: *const c_char,
+    event: *mut truecount_event,
+) -> truecount_status {
+    // SAFETY: the caller vouches for the pointers.
+    status_of(|| unsafe {
+        pointer::store(event, truecount_event::of(UNCOUNTABLE))?;
+        let pmu = Claim::new(pmu)?.driver().minimal_catalog().pmu();
+        let generic = Generic::named(pointer::text(name)?).ok_or(TRUECOUNT_UNKNOWN_NAME)?;
+        let mut found = Event::new(Code::Generic(generic));
+        found.pmu = pmu;
+        pointer::store(event, truecount_event::of(found))
+    })
+}
+
 /// Counts `length` events while `workload` runs, once for each group of events that fits on the
 /// counters. Each count has its own status. `disturbances` may be null.
 ///
 /// # Safety
 ///
-/// Every event must come from `truecount_lookup` or `truecount_program_events`.
+/// Every event must come from one of the library's calls.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn truecount_measure(
     pmu: *mut truecount_pmu,
@@ -130,7 +149,8 @@ pub unsafe extern "C" fn truecount_measure(
         let mut flags = 0;
         for (events, counts) in events.chunks(MAX_EVENTS).zip(counts.chunks_mut(MAX_EVENTS)) {
             let (mut room, mut measured) = ([UNCOUNTABLE; MAX_EVENTS], [NOT_COUNTED; MAX_EVENTS]);
-            let events = unpack(events, &mut room);
+            room.iter_mut().zip(events).for_each(|(place, event)| *place = event.get());
+            let events = room.get(..events.len()).unwrap_or_default();
             flags |=
                 flags_of(claim.driver().measure(events, &mut measured, &mut || workload(context)));
             counts.iter_mut().zip(measured).for_each(|(place, count)| *place = count.into());

@@ -3,8 +3,9 @@
 use core::ffi::{c_char, c_void};
 
 use truecount_core::adapter::Pmu;
-use truecount_core::metric::{Input, Program, SlotKind, Undefined, Value};
+use truecount_core::metric::{Input, Output, Program, SlotKind, Undefined, Value};
 
+use crate::generated::table;
 use crate::measure::{UNCOUNTABLE, look_up};
 use crate::pmu::Claim;
 use crate::status::*;
@@ -17,7 +18,8 @@ pub const TRUECOUNT_THRESHOLD_NOT_MET: i32 = 0;
 /// The value deserves attention.
 pub const TRUECOUNT_THRESHOLD_MET: i32 = 1;
 
-/// Compiled metrics: the bytes that `truecount generate --lang c` wrote.
+/// Compiled metrics and their events: the bytes that `truecount generate --lang c` wrote. The calls
+/// that take slots refuse a table for several processors.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct truecount_program {
@@ -108,7 +110,7 @@ impl From<Value> for truecount_value {
 }
 
 const NO_NUMBER: truecount_number = truecount_number { millionths: 0, status: TRUECOUNT_NOT_READY };
-const NO_VALUE: truecount_value = truecount_value {
+pub(crate) const NO_VALUE: truecount_value = truecount_value {
     value: NO_NUMBER,
     scaled: NO_NUMBER,
     threshold: TRUECOUNT_THRESHOLD_UNKNOWN,
@@ -123,6 +125,14 @@ unsafe fn view<'a>(program: truecount_program) -> Result<Program<'a>, truecount_
     // SAFETY: the caller's promise.
     let bytes = unsafe { pointer::array(program.bytes, program.length) }?;
     Program::from_bytes(bytes).map_err(of_evaluate_error)
+}
+
+/// # Safety
+///
+/// The bytes must last for `'a`.
+unsafe fn output<'a>(program: truecount_program, metric: usize) -> Option<Output<'a>> {
+    // SAFETY: the caller's promise.
+    unsafe { table(program).map_or(view(program).ok().and_then(|it| it.output(metric)), |it| it.metric(metric)) }
 }
 
 fn text_of(text: Option<&str>) -> truecount_text {
@@ -178,7 +188,7 @@ pub unsafe extern "C" fn truecount_metric_name(
     metric: usize,
 ) -> truecount_text {
     // SAFETY: the caller's promise.
-    let output = unsafe { view(program) }.ok().and_then(|program| program.output(metric));
+    let output = unsafe { output(program, metric) };
     text_of(output.map(|output| output.name()))
 }
 
@@ -193,13 +203,13 @@ pub unsafe extern "C" fn truecount_metric_unit(
     metric: usize,
 ) -> truecount_text {
     // SAFETY: the caller's promise.
-    let output = unsafe { view(program) }.ok().and_then(|program| program.output(metric));
+    let output = unsafe { output(program, metric) };
     text_of(output.map(|output| output.unit()))
 }
 
-/// Looks up the event of each of a program's `slots`. One that this core lacks, or that no
-/// counter gives, such as `duration_time`, counts as `TRUECOUNT_NOT_SUPPORTED`: the caller may
-/// fill that count in.
+/// Gives the event of each of a program's `slots`. One that this core lacks, or that no counter
+/// gives, such as `duration_time`, counts as `TRUECOUNT_NOT_SUPPORTED`: the caller may fill that
+/// count in. It links the vendors' event names, which `truecount_generated_events` does not.
 ///
 /// # Safety
 ///
@@ -214,10 +224,21 @@ pub unsafe extern "C" fn truecount_program_events(
     // SAFETY: the caller vouches for the pointers.
     status_of(|| unsafe {
         let events = pointer::filled(events, slots, truecount_event::of(UNCOUNTABLE))?;
-        let (program, catalog) = (view(program)?, Claim::new(pmu)?.driver().catalog());
+        let (table, program) = (table(program), view(program)?);
+        let catalog = Claim::new(pmu)?.driver().catalog();
         if slots < program.slots().len() {
             return Err(TRUECOUNT_NO_ROOM);
         }
+        if let Ok(table) = table {
+            let formulas = table.formulas(&catalog.processor()).ok_or(TRUECOUNT_BAD_PROGRAM)?;
+            for (slot, place) in events.iter_mut().enumerate() {
+                let count = formulas.count_of(slot);
+                let event = count.and_then(|at| table.events(catalog.processor()).nth(at));
+                *place = truecount_event::of(event.unwrap_or(UNCOUNTABLE));
+            }
+            return Ok(());
+        }
+        // A program that was saved without its events' codes has only their names.
         for (event, slot) in events.iter_mut().zip(program.slots()) {
             let is_ours = slot.pmu().is_empty() || slot.pmu() == catalog.pmu().name();
             if slot.kind() == SlotKind::Count && is_ours {

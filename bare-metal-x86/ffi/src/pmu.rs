@@ -3,8 +3,9 @@
 use core::ffi::c_char;
 use core::mem::MaybeUninit;
 
-use truecount_core::CounterSet;
+use truecount_core::{Absence, CounterSet};
 use truecount_core::adapter::Pmu;
+use truecount_core::catalog::Catalog;
 use truecount_x86::Driver;
 
 use crate::host::Host;
@@ -51,6 +52,8 @@ struct State {
     /// The group that keeps it busy, if one does.
     group: *const truecount_group,
     host: Host,
+    /// A copy of the driver's, which may be read while the driver is lent.
+    catalog: Catalog,
     driver: Driver<Host>,
 }
 
@@ -58,6 +61,20 @@ const _: () = pointer::assert_holds::<truecount_pmu, State>();
 
 fn magic_for<T>(place: *const T) -> usize {
     place.addr() ^ 0x7472_7565_636e_7421
+}
+
+/// The minimal catalog of a PMU, busy or not.
+///
+/// # Safety
+///
+/// A pointer that is not refused must be to a `truecount_pmu`.
+pub(crate) unsafe fn catalog_of(pmu: *const truecount_pmu) -> Result<Catalog, truecount_status> {
+    pointer::check(pmu)?;
+    let state = pmu.cast::<State>();
+    // SAFETY: the memory is valid, and the magic number shows that `truecount_init` filled it.
+    unsafe {
+        if (*state).magic == magic_for(state) { Ok((*state).catalog) } else { Err(TRUECOUNT_NOT_READY) }
+    }
 }
 
 /// Exclusive use of a PMU. A callback that re-enters the library gets `TRUECOUNT_BUSY`.
@@ -137,7 +154,8 @@ pub unsafe extern "C" fn truecount_init(
         given.map_or(Ok(()), |given| pointer::check_reserved(&given.reserved))?;
         let host = Host::new(given);
         let (magic, driver) = (magic_for(pmu), Driver::new(host));
-        let state = State { magic, busy: false, group: core::ptr::null(), host, driver };
+        let (group, catalog) = (core::ptr::null(), driver.minimal_catalog());
+        let state = State { magic, busy: false, group, host, catalog, driver };
         pointer::store(pmu.cast(), state)
     })
 }
@@ -172,11 +190,11 @@ pub unsafe extern "C" fn truecount_describe(
         // SAFETY: the caller vouches for the pointer.
         let mut claim = unsafe { Claim::new(pmu) }?;
         let driver = claim.driver();
-        let has_pmu = driver.single_counters().is_some();
+        let has_pmu = driver.check_pmu() != Err(Absence::NoPmu);
         let cpu = driver.cpu().ok_or(TRUECOUNT_NO_PMU)?;
         let found = truecount_info {
             identity: c_string(cpu.identity()),
-            catalog: c_string(driver.catalog().name().unwrap_or_default()),
+            catalog: c_string(driver.minimal_catalog().name().unwrap_or_default()),
             counters: if has_pmu { cpu.counters().bits() } else { 0 },
             held: driver.held().bits(),
             version: cpu.version().into(),

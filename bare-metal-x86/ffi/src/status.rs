@@ -38,6 +38,8 @@ pub const TRUECOUNT_COUNT_MISSING: truecount_status = 12;
 pub const TRUECOUNT_UNDEFINED: truecount_status = 13;
 /// The value does not fit in 64 bits as millionths.
 pub const TRUECOUNT_OVERFLOW: truecount_status = 14;
+/// The event or metric comes from a table that was generated for other processors.
+pub const TRUECOUNT_OTHER_PROCESSOR: truecount_status = 15;
 
 /// A few words for a status. The text is never freed.
 #[unsafe(no_mangle)]
@@ -58,6 +60,7 @@ pub extern "C" fn truecount_status_text(status: truecount_status) -> *const c_ch
         TRUECOUNT_COUNT_MISSING => c"a count is missing",
         TRUECOUNT_UNDEFINED => c"division by zero",
         TRUECOUNT_OVERFLOW => c"too large",
+        TRUECOUNT_OTHER_PROCESSOR => c"generated for another processor",
         _ => c"unknown status",
     };
     text.as_ptr()
@@ -73,6 +76,7 @@ pub(crate) fn of_absence(why: Absence) -> truecount_status {
         Absence::NoPmu => TRUECOUNT_NO_PMU,
         Absence::NotSupported => TRUECOUNT_NOT_SUPPORTED,
         Absence::NoCounter | Absence::NoResources => TRUECOUNT_NO_COUNTER,
+        Absence::OtherProcessor => TRUECOUNT_OTHER_PROCESSOR,
         Absence::Faulted => TRUECOUNT_FAULTED,
         _ => TRUECOUNT_NOT_COUNTED,
     }
@@ -81,6 +85,7 @@ pub(crate) fn of_absence(why: Absence) -> truecount_status {
 pub(crate) fn of_undefined(why: Undefined) -> truecount_status {
     match why {
         Undefined::Absent { .. } => TRUECOUNT_COUNT_MISSING,
+        Undefined::OtherProcessor => TRUECOUNT_OTHER_PROCESSOR,
         Undefined::Overflow => TRUECOUNT_OVERFLOW,
         _ => TRUECOUNT_UNDEFINED,
     }

@@ -40,6 +40,9 @@ pub enum Error {
     /// This tree of many CPUs was given, but no CPU.
     #[error("{} holds many CPUs' catalogs, but no CPU is given", .0.display())]
     NoCpu(PathBuf),
+    /// Tables are to be generated from files for this processor, but no CPU is given.
+    #[error("the files are for {0}, and a table must know its processors, but no CPU is given")]
+    FilesNeedCpu(String),
     /// A tree has no files for the CPU.
     #[error("{} has no catalog for {cpu}", path.display())]
     #[non_exhaustive]

@@ -6,7 +6,7 @@
 //! | Lay those files over a CPU's built-in catalogs, and resolve event specs | [`Sources`] |
 //! | Choose metrics, as `-M`, `--expr` and `--set` do | [`MetricRequest`], [`Selection`] |
 //! | Compile them for a machine, a recording or firmware | [`Environment`], [`MetricSet`] |
-//! | Write them as Rust or C, perhaps from a `build.rs` | [`generate`] |
+//! | Write them as Rust or C, perhaps from a `build.rs` | [`generate::Build`] |
 //!
 //! ```
 //! use truecount_import::generate::Generator;

@@ -59,19 +59,36 @@ impl<'a> MetricRequest<'a> {
         sources: &'a Sources,
         recorded: &[CorePmu],
     ) -> Result<Selection<'a>, Error> {
+        let (selection, unknown) = self.select_known(sources, recorded)?;
+        unknown.into_iter().try_for_each(|(_, error)| Err(error))?;
+        self.check_chosen(selection.chosen().len())?;
+        Ok(selection)
+    }
+
+    /// Like [`select`](Self::select), but gives the names that the CPU lacks with their errors.
+    pub(crate) fn select_known(
+        &self,
+        sources: &'a Sources,
+        recorded: &[CorePmu],
+    ) -> Result<(Selection<'a>, Vec<(&'a str, Error)>), Error> {
         if let Some(name) = self.formulas.iter().map(|metric| metric.name).duplicates().next() {
             return Err(Error::DefinedTwice(name.into()));
         }
         let mut selection = Selection::new(sources, &self.formulas, &self.definitions, recorded);
         self.constants.iter().for_each(|&(name, value)| selection.set(name, value));
         let all = (self.server_only && self.names.is_empty()).then_some("all");
-        let mut words = self.names.iter().copied().filter(|word| !word.is_empty()).chain(all);
-        words.try_for_each(|word| selection.choose(word))?;
+        let words = self.names.iter().copied().filter(|word| !word.is_empty()).chain(all);
+        let unknown = words.filter_map(|word| Some((word, selection.choose(word).err()?))).collect();
         selection.retain(|metric| metric.server || !self.server_only);
         selection.choose_own();
-        match selection.chosen() {
-            [] if !self.is_empty() => Err(Error::NoMetric { server_only: self.server_only }),
-            _ => Ok(selection),
+        Ok((selection, unknown))
+    }
+
+    /// Fails if metrics were asked for, and none was chosen.
+    pub(crate) fn check_chosen(&self, chosen: usize) -> Result<(), Error> {
+        match chosen {
+            0 if !self.is_empty() => Err(Error::NoMetric { server_only: self.server_only }),
+            _ => Ok(()),
         }
     }
 }

@@ -69,8 +69,9 @@ impl<'a> Selection<'a> {
         let mut definitions = Vec::new();
         add_layer(&mut definitions, own.iter().copied());
         let loaded = defined.iter().copied().chain(sources.library().metrics());
-        let loaded = add_layer(&mut definitions, loaded);
-        add_layer(&mut definitions, cores.iter().flat_map(builtin::metrics));
+        let loaded = add_layer(&mut definitions, loaded.filter_map(|it| sources.adopt(it)));
+        let built_in = cores.iter().flat_map(builtin::metrics);
+        add_layer(&mut definitions, built_in.filter_map(|it| sources.adopt(it)));
 
         let own_operands = own.iter().flat_map(Metric::operands).map(unescape).collect();
         let (chosen, named, partial_groups, constants) = Default::default();
@@ -105,6 +106,11 @@ impl<'a> Selection<'a> {
     /// mistake there, while vendors' files name events that only some machines have.
     pub fn is_own(&self, name: &str) -> bool {
         self.own_operands.contains(&name.to_lowercase())
+    }
+
+    /// Whether the definition at that position is one of the caller's own.
+    pub(crate) fn is_own_metric(&self, position: usize) -> bool {
+        position < self.loaded.start
     }
 
     pub(crate) fn with_all_named(mut self) -> Self {

@@ -5,6 +5,7 @@ use std::path::Path;
 use truecount_core::catalog::Catalog;
 use truecount_core::cpu::{Identity, Vendor};
 use truecount_core::event::{CorePmu, Event, EventError, Spec};
+use truecount_core::metric::Metric;
 
 use crate::library::is_either;
 use crate::{CoreTypes, CpuPattern, Error, Library, VendorEvent, pattern, suggest, tree};
@@ -16,6 +17,8 @@ pub struct Sources {
     cpu: Option<String>,
     cores: Vec<Catalog>,
     library: Library,
+    /// Whether it stands for one core type of a hybrid CPU, as though that were the whole CPU.
+    is_one_core_type: bool,
 }
 
 impl Sources {
@@ -44,7 +47,26 @@ impl Sources {
         }
         let mut library = Library::default();
         paths.iter().try_for_each(|path| library.load(path, cpu))?;
-        Ok(Self { cpu: cpu.map(String::from), cores, library })
+        Ok(Self { cpu: cpu.map(String::from), cores, library, is_one_core_type: false })
+    }
+
+    /// One for each core type of a named CPU.
+    pub(crate) fn for_each_core_type(cpu: &str, paths: &[&Path]) -> Result<Vec<Self>, Error> {
+        let whole = Self::new(Some(cpu), paths)?;
+        let of_type = |&core: &Catalog| {
+            Ok(Self { is_one_core_type: true, ..Self::with_cores(Some(cpu), vec![core], paths)? })
+        };
+        if whole.cores.len() == 1 { Ok(vec![whole]) } else { whole.cores.iter().map(of_type).collect() }
+    }
+
+    /// The metric as these sources have it. One core type keeps only its own, and without a PMU.
+    pub(crate) fn adopt<'m>(&self, mut metric: Metric<'m>) -> Option<Metric<'m>> {
+        match CorePmu::from_name(metric.pmu).filter(|_| self.is_one_core_type) {
+            Some(pmu) if pmu == CorePmu::Cpu || pmu == self.cores[0].pmu() => metric.pmu = "",
+            Some(_) => return None,
+            None => {}
+        }
+        Some(metric)
     }
 
     /// The CPU's name or identity.

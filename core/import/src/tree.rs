@@ -86,6 +86,13 @@ fn mapfile(root: &Path) -> Result<Vec<csv::StringRecord>, Error> {
     rows.map_err(|cause| Error::Syntax { path, cause: cause.to_string() })
 }
 
+/// False if a file or folder is known to be for other processors only.
+pub(crate) fn may_be_for(path: &Path, cpu: &str) -> bool {
+    let first = sources(path, None).ok().and_then(|sources| sources.into_iter().next());
+    let processors = first.and_then(|source| Processors::of(&source.path));
+    processors.is_none_or(|processors| processors.include(&cpu.to_lowercase()) || processors.include(cpu))
+}
+
 /// The processors that a vendor's file is for.
 #[derive(Debug, PartialEq)]
 pub struct Processors {

@@ -7,9 +7,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use crate::{Absence, Text};
 
 /// Version 1 of the formats saves an absence as these words, perhaps with a detail after a colon.
-const SAVED_WORDS: [(&str, Absence); 13] = [
+const SAVED_WORDS: [(&str, Absence); 14] = [
     ("not supported: this machine has no PMU", Absence::NoPmu),
     ("not supported: the kernel does not drive this processor's counters", Absence::NoDriver),
+    ("not supported: generated for another processor", Absence::OtherProcessor),
     ("not supported", Absence::NotSupported),
     ("not counted", Absence::NotCounted),
     ("not permitted", Absence::NotPermitted),

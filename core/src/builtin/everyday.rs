@@ -168,8 +168,8 @@ pub(super) const MAYBE_ARM: &[Formula] = arm_formulas! {
 
 pub(super) fn hardware(catalog: &Catalog) -> impl Iterator<Item = Metric<'static>> + use<> {
     // On Zen, `dTLB-loads` counts L1 TLB misses instead of loads.
-    let counts_loads = catalog.vendor != Vendor::Amd;
-    let own: &[Formula] = if catalog.vendor == Vendor::Other { MAYBE_ARM } else { &[] };
+    let counts_loads = catalog.processor.vendor != Vendor::Amd;
+    let own: &[Formula] = if catalog.processor.vendor == Vendor::Other { MAYBE_ARM } else { &[] };
     let metrics = HARDWARE.iter().map(move |&metric| {
         let formula = own.iter().find(|(name, _)| *name == metric.name);
         Metric { formula: formula.map_or(metric.formula, |(_, formula)| formula), ..metric }

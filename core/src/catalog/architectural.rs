@@ -43,6 +43,12 @@ pub(super) fn events(present: u16) -> impl Iterator<Item = (&'static str, Option
     general.chain(FIXED.iter().map(|&(name, generic)| (name, Some(Code::Generic(generic)))))
 }
 
+/// The number and code of Intel's architectural event of that name, such as `arch.topdown_slots`.
+pub fn architectural_event(name: &str) -> Option<(u8, Raw)> {
+    let (row, number) = INTEL.iter().zip(0..).find(|(row, _)| row.0.eq_ignore_ascii_case(name))?;
+    Some((number, Raw::new(row.1.into())))
+}
+
 pub(super) fn intel_code(event: Generic, present: u16) -> Option<u64> {
     if event == Generic::RefCycles {
         return Some(INTEL_REFERENCE_CYCLES);

@@ -49,7 +49,7 @@ impl Catalog {
 
     /// This core's events that have errata, each with their numbers.
     fn with_errata(&self) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
-        let (catalog, pmu) = (self.name, self.pmu.name());
+        let (catalog, pmu) = (self.name(), self.pmu().name());
         LIST.lines().filter_map(move |line| {
             let rest = line.strip_prefix(catalog?)?.strip_prefix(' ')?;
             rest.strip_prefix(pmu)?.strip_prefix(' ')?.split_once(' ')

@@ -7,6 +7,7 @@
 mod architectural;
 mod errata;
 pub(crate) mod facts;
+mod index;
 mod microarch;
 mod resolve;
 pub(crate) mod selector;
@@ -17,6 +18,8 @@ mod tables;
 mod tests;
 
 pub(crate) use architectural::FIXED_EQUIVALENTS;
+pub use architectural::architectural_event;
+pub(crate) use index::Core;
 pub use facts::{ExtraRegister, Quirk};
 pub use microarch::Microarch;
 pub use table::Name;
@@ -26,113 +29,55 @@ use core::fmt;
 use crate::cpu::{CoreType, Cpu, Feature, Identity, Vendor};
 use crate::event::cache::ITLB;
 use crate::event::{Cache, Code, CorePmu, Event, Raw, kernel_events};
+use crate::generated::{Cores, Encoding, Processor};
 use crate::{Counter, CounterSet};
 use facts::{Facts, Tsx};
+use index::{Models, VendorCatalog};
 use table::Table;
 
 /// What one core type can count. It is small, and cheap to copy.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Catalog {
-    name: Option<&'static str>,
-    microarch: Option<Microarch>,
+    pub(crate) core: Option<&'static Core>,
     pub(crate) facts: Option<&'static Facts>,
     pub(crate) extra_registers: &'static [ExtraRegister],
-    pmu: CorePmu,
     table: Table,
-    pub(crate) vendor: Vendor,
-    pub(crate) family: u16,
+    pub(crate) processor: Processor,
     counters: CounterSet,
-    architectural_events: u16,
     any_thread: bool,
     wide_selector: bool,
     tsx: bool,
 }
 
-/// An entry of the generated index.
-struct VendorCatalog {
-    name: &'static str,
-    models: &'static [Models],
-    /// The event table of each core type, or none if the catalog's feature is off.
-    tables: &'static [&'static str],
-    designs: &'static [Microarch],
-    /// The first design's row, where these processors have one of their own.
-    facts: Option<&'static Facts>,
-}
-
-/// A vendor, a family, a first and last model, and a bit for each stepping.
-struct Models(Vendor, u16, u8, u8, u16);
-
-/// Arrow Lake has two types of E-core. This native model ID is the low-power one.
-const CRESTMONT_NATIVE_MODEL: u32 = 2;
 const NETBURST_FAMILY: u16 = 15;
 pub(crate) const ZEN_FAMILY: u16 = 0x17;
-
-/// The PMUs of a hybrid processor, in the order of its designs and tables.
-const HYBRID_PMUS: [CorePmu; 3] = [CorePmu::Core, CorePmu::Atom, CorePmu::LowPower];
-
-impl VendorCatalog {
-    const fn new(name: &'static str, models: &'static [Models], tables: &'static [&str]) -> Self {
-        let (designs, facts) = microarch::designs_of(name);
-        Self { name, models, tables, designs, facts }
-    }
-
-    fn of(identity: &Identity) -> Option<&'static Self> {
-        let wanted_steppings =
-            identity.stepping().map_or(u16::MAX, |stepping| 1 << (stepping & 15));
-        let covers = |&Models(vendor, family, first, last, steppings): &Models| {
-            (vendor, family) == (identity.vendor(), identity.family())
-                && (first..=last).contains(&identity.model())
-                && steppings & wanted_steppings == wanted_steppings
-        };
-        tables::CATALOGS.iter().find(|catalog| catalog.models.iter().any(covers))
-    }
-
-    fn core(&self, index: usize) -> Option<Catalog> {
-        let &microarch = self.designs.get(index)?;
-        let facts = self.facts.filter(|_| index == 0).unwrap_or(microarch.facts());
-        let pmu = if self.designs.len() == 1 { CorePmu::Cpu } else { *HYBRID_PMUS.get(index)? };
-        let &Models(vendor, family, ..) = self.models.first()?;
-        Some(Catalog {
-            name: Some(self.name),
-            microarch: Some(microarch),
-            facts: Some(facts),
-            extra_registers: facts.extra_registers,
-            pmu,
-            table: Table(self.tables.get(index).unwrap_or(&"")),
-            vendor,
-            family,
-            counters: facts.counters,
-            architectural_events: facts.architectural_events,
-            any_thread: facts.any_thread,
-            wide_selector: facts.wide_selector,
-            // Hybrid processors have no TSX, though the design of their P-cores does.
-            tsx: facts.tsx.is_some() && pmu == CorePmu::Cpu,
-        })
-    }
-}
 
 impl Catalog {
     /// The catalog of an unknown or non-x86 CPU. It has Linux's generic events and raw codes, but
     /// knows no encodings and no counters.
-    pub const PORTABLE: Self = Self {
-        name: None,
-        microarch: None,
-        facts: None,
-        extra_registers: &[],
-        pmu: CorePmu::Cpu,
-        table: Table(""),
-        vendor: Vendor::Other,
-        family: 0,
-        counters: CounterSet::EMPTY,
-        architectural_events: 0,
-        any_thread: true,
-        wide_selector: true,
-        tsx: true,
-    };
+    pub const PORTABLE: Self = Self::portable(CorePmu::Cpu);
 
     /// [`Self::PORTABLE`] for one core type of an unknown hybrid CPU.
     pub const fn portable(pmu: CorePmu) -> Self {
-        Self { pmu, ..Self::PORTABLE }
+        let (vendor, architectural_events) = (Vendor::Other, 0);
+        Self {
+            core: None,
+            facts: None,
+            extra_registers: &[],
+            table: Table(""),
+            processor: Processor {
+                vendor,
+                family: 0,
+                model: 0,
+                stepping: 0,
+                pmu,
+                architectural_events,
+            },
+            counters: CounterSet::EMPTY,
+            any_thread: true,
+            wide_selector: true,
+            tsx: true,
+        }
     }
 
     /// The catalog of an identity that no vendor catalog covers: the vendor's architectural events,
@@ -142,84 +87,130 @@ impl Catalog {
             Vendor::Amd => Microarch::Zen1.facts(),
             _ => Microarch::Nehalem.facts(),
         };
-        Self {
-            vendor: identity.vendor(),
-            family: identity.family(),
-            counters: oldest.counters,
-            architectural_events: oldest.architectural_events,
-            ..Self::PORTABLE
-        }
+        let processor = processor_of(identity, CorePmu::Cpu, oldest.architectural_events);
+        Self { processor, counters: oldest.counters, ..Self::PORTABLE }
     }
 
     /// The catalog of a real core, with the counters and features that its CPUID gives.
     ///
     /// An unknown core has no [name](Self::name), but has the architectural events.
     pub fn for_cpu(cpu: &Cpu) -> Self {
+        Self::minimal(cpu).with_names()
+    }
+
+    /// As much of [`Self::for_cpu`] as generic events and plain raw codes need. A program that
+    /// calls neither [`Self::with_codes`] nor [`Self::with_names`] links none of the rest.
+    pub fn minimal(cpu: &Cpu) -> Self {
+        let core = Core::of(cpu);
         let unknown_pmu = match cpu.core_type().filter(|_| cpu.has(Feature::Hybrid)) {
             Some(CoreType::Core) => CorePmu::Core,
             Some(CoreType::Atom) => CorePmu::Atom,
             None => CorePmu::Cpu,
         };
+        let pmu = core.map_or(unknown_pmu, |core| core.pmu);
         Self {
-            vendor: cpu.identity().vendor(),
-            family: cpu.identity().family(),
+            core,
+            processor: processor_of(&cpu.identity(), pmu, cpu.architectural_events()),
             counters: cpu.counters(),
-            architectural_events: cpu.architectural_events(),
             any_thread: cpu.has(Feature::AnyThread),
             wide_selector: cpu.has(Feature::Umask2),
             tsx: cpu.has(Feature::Hle) || cpu.has(Feature::Rtm),
-            ..Self::known(cpu).unwrap_or(Self::portable(unknown_pmu))
+            ..Self::PORTABLE
         }
+    }
+
+    /// Adds all but the vendor's event names to a [minimal](Self::minimal) catalog: the codes of
+    /// cache events, the extra MSRs and the kernel's aliases. That is enough to schedule any event.
+    #[must_use]
+    pub fn with_codes(self) -> Self {
+        let facts = self.core.and_then(Core::facts);
+        let extra_registers = facts.map_or(self.extra_registers, |facts| facts.extra_registers);
+        Self { facts, extra_registers, ..self }
+    }
+
+    /// Adds the vendor's event names too, if that catalog's feature is on.
+    #[must_use]
+    pub fn with_names(self) -> Self {
+        Self { table: self.core.map_or(self.table, Core::table), ..self.with_codes() }
     }
 
     /// The same catalog, with these extra MSRs if the core is unknown. A known one keeps its own.
     #[must_use]
     pub fn with_extra_registers(self, extra_registers: &'static [ExtraRegister]) -> Self {
-        if self.facts.is_some() { self } else { Self { extra_registers, ..self } }
+        if self.core.is_some() { self } else { Self { extra_registers, ..self } }
     }
 
     /// One catalog for each core type in the processors of that name, in any case; none for
     /// an unknown name. Counters are those of a typical part with SMT on.
     pub fn named(name: &str) -> impl Iterator<Item = Self> + use<> {
-        let catalog = tables::CATALOGS.iter().find(|known| known.name.eq_ignore_ascii_case(name));
-        (0..).map_while(move |index| catalog?.core(index))
+        let name = Self::names().find(|known| known.eq_ignore_ascii_case(name));
+        Core::all().filter(move |core| Some(core.name()) == name).filter_map(Self::typical)
+    }
+
+    fn typical(core: &'static Core) -> Option<Self> {
+        let facts = core.facts()?;
+        let &Models(vendor, family, model, _, steppings) = core.models().first()?;
+        let processor = Processor {
+            vendor,
+            family: family.into(),
+            model,
+            stepping: steppings.trailing_zeros() as u8,
+            pmu: core.pmu,
+            architectural_events: facts.architectural_events,
+        };
+        let catalog = Self {
+            core: Some(core),
+            processor,
+            counters: facts.counters,
+            any_thread: facts.any_thread,
+            wide_selector: facts.wide_selector,
+            // Hybrid processors have no TSX, though the design of their P-cores does.
+            tsx: facts.tsx.is_some() && core.pmu == CorePmu::Cpu,
+            ..Self::PORTABLE
+        };
+        Some(catalog.with_names())
     }
 
     /// The name of a processor's catalog. It is `None` if the identity lacks a stepping that
     /// matters, as between Skylake and Cascade Lake servers.
     pub fn name_for(identity: &Identity) -> Option<&'static str> {
-        VendorCatalog::of(identity).map(|catalog| catalog.name)
+        Core::of_model(identity, 0).map(Core::name)
     }
 
     /// The names of all vendor catalogs, whether or not their features are on.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        tables::CATALOGS.iter().map(|catalog| catalog.name)
-    }
-
-    /// The built-in catalog of a core. A hybrid model that reports no core type has only P-cores.
-    pub(crate) fn known(cpu: &Cpu) -> Option<Self> {
-        let catalog = VendorCatalog::of(&cpu.identity())?;
-        let index = match (cpu.core_type(), cpu.native_model()) {
-            (Some(CoreType::Atom), CRESTMONT_NATIVE_MODEL) => 2,
-            (Some(CoreType::Atom), _) => 1,
-            (Some(CoreType::Core) | None, _) => 0,
-        };
-        catalog.core(index.min(catalog.designs.len().saturating_sub(1)))
+        Core::all().filter(|core| matches!(core.pmu, CorePmu::Cpu | CorePmu::Core)).map(Core::name)
     }
 
     /// The vendor catalog's name in perf's tree, or `None` where the core is unknown.
     pub fn name(&self) -> Option<&'static str> {
-        self.name
+        self.core.map(Core::name)
     }
 
     /// The core's design, where it is known.
     pub fn microarch(&self) -> Option<Microarch> {
-        self.microarch
+        self.core.map(|core| core.microarch)
     }
 
     /// Linux's name for this core type's PMU.
     pub fn pmu(&self) -> CorePmu {
-        self.pmu
+        self.processor.pmu
+    }
+
+    /// The core's model and type. For a [named](Self::named) catalog it is the first model.
+    pub fn processor(&self) -> Processor {
+        self.processor
+    }
+
+    /// The cores that this catalog is for: those of the vendor's catalog, or else this one model's.
+    pub fn cores(&self) -> impl Iterator<Item = Cores> + use<> {
+        let Processor { vendor, family, model, pmu, .. } = self.processor;
+        let own = Cores::models(vendor, family, model..=model, u16::MAX, pmu);
+        let listed = self.core.map_or(&[][..], Core::models).iter();
+        let listed = listed.map(move |&Models(vendor, family, first, last, steppings)| {
+            Cores::models(vendor, family.into(), first..=last, steppings, pmu)
+        });
+        listed.chain(self.core.is_none().then_some(own))
     }
 
     /// The core's counters.
@@ -231,13 +222,13 @@ impl Catalog {
     pub fn multiply_latency(&self) -> u8 {
         // Other cores without a catalog take 3 to 6 cycles.
         let unknown =
-            if (self.vendor, self.family) == (Vendor::Intel, NETBURST_FAMILY) { 10 } else { 5 };
+            if (self.processor.vendor, self.processor.family) == (Vendor::Intel, NETBURST_FAMILY) { 10 } else { 5 };
         self.facts.map_or(unknown, |facts| facts.multiply_latency)
     }
 
     /// How many physically contiguous 4 KiB pages one TLB entry of an x86 core can cover.
     pub fn pages_per_tlb_entry(&self) -> usize {
-        let unknown = if self.vendor == Vendor::Amd && self.family >= ZEN_FAMILY { 8 } else { 1 };
+        let unknown = if self.processor.vendor == Vendor::Amd && self.processor.family >= ZEN_FAMILY { 8 } else { 1 };
         self.facts.map_or(unknown, |facts| facts.pages_per_tlb_entry.into())
     }
 
@@ -257,7 +248,7 @@ impl Catalog {
         let mut spec = heapless::String::<128, u8>::new();
         [group, ".", name].into_iter().try_for_each(|part| spec.push_str(part)).ok()?;
         // This avoids `event`, so that firmware does not link the spec parser.
-        Some(Event { pmu: self.pmu, ..self.built_in(&spec).ok()?? })
+        Some(Event { pmu: self.pmu(), ..self.built_in(&spec).ok()?? })
     }
 
     /// This core's raw code for a hardware event, if it has one.
@@ -265,20 +256,32 @@ impl Catalog {
         match event.code {
             Code::Raw(raw) => Some(raw),
             Code::Generic(generic) => {
-                let own =
-                    self.facts.and_then(|facts| facts.generic.iter().find(|row| row.0 == generic));
-                let shared = match self.vendor {
+                let own = self.core.and_then(|core| core.code_of(generic));
+                let shared = match self.processor.vendor {
                     Vendor::Amd => architectural::amd_code(generic),
                     _ if self.counters.is_empty() => None,
-                    _ => architectural::intel_code(generic, self.architectural_events),
+                    _ => architectural::intel_code(generic, self.processor.architectural_events),
                 };
-                own.map(|row| row.1).or(shared).map(Raw::new)
+                own.or(shared).map(Raw::new)
             }
             Code::Cache(cache) => {
                 self.facts?.caches.iter().copied().flatten().find_map(|row| row.code(cache))
             }
+            Code::Generated(encodings) => Some(self.encoding(encodings)?.raw),
             _ => None,
         }
+    }
+
+    /// The event with this core's code and counters in place of a [`Code::Generated`]. It is `None`
+    /// if the event was generated for other processors only.
+    pub fn select(&self, event: &Event) -> Option<Event> {
+        let Code::Generated(encodings) = event.code else { return Some(*event) };
+        let &Encoding { raw, counters, .. } = self.encoding(encodings)?;
+        Some(Event { code: Code::Raw(raw), counters: counters & event.counters, ..*event })
+    }
+
+    fn encoding<'e>(&self, encodings: &'e [Encoding]) -> Option<&'e Encoding> {
+        encodings.iter().find(|encoding| self.processor.is_among(encoding.cores))
     }
 
     /// The architectural code for an event that has the pseudo-code of a fixed top-down counter.
@@ -326,16 +329,16 @@ impl Catalog {
         let aliases = self.aliases().filter(move |&alias| {
             catalog.aliases().find(|earlier| earlier.0 == alias.0) == Some(alias)
         });
-        let named = architectural::events(self.architectural_events).chain(aliases);
+        let named = architectural::events(self.processor.architectural_events).chain(aliases);
         let common = kernel
             .chain(caches)
             .chain(named.map(|(name, code)| (Name::of(name), code)))
             .filter_map(move |(name, code)| Some((name?, catalog.constrained(code?))))
             .filter(move |(_, event)| {
-                !event.is_hardware() || catalog.name.is_none() || catalog.raw(event).is_some()
+                !event.is_hardware() || catalog.core.is_none() || catalog.raw(event).is_some()
             });
         let vendor = self.table.entries().filter_map(move |(name, row)| {
-            Some((name, Event { pmu: catalog.pmu, ..row.event()? }))
+            Some((name, Event { pmu: catalog.pmu(), ..row.event()? }))
         });
         common.chain(vendor)
     }
@@ -351,10 +354,16 @@ impl Catalog {
     }
 }
 
+fn processor_of(identity: &Identity, pmu: CorePmu, architectural_events: u16) -> Processor {
+    let (vendor, family, model) = (identity.vendor(), identity.family(), identity.model());
+    let stepping = identity.stepping().unwrap_or(0);
+    Processor { vendor, family, model, stepping, pmu, architectural_events }
+}
+
 impl fmt::Debug for Catalog {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Catalog");
-        fields.field("name", &self.name).field("pmu", &self.pmu).field("counters", &self.counters);
+        fields.field("name", &self.name()).field("pmu", &self.pmu()).field("counters", &self.counters);
         fields.finish_non_exhaustive()
     }
 }
@@ -362,7 +371,7 @@ impl fmt::Debug for Catalog {
 #[cfg(feature = "defmt")]
 impl defmt::Format for Catalog {
     fn format(&self, f: defmt::Formatter<'_>) {
-        defmt::write!(f, "{} {}", self.name, self.pmu);
+        defmt::write!(f, "{} {}", self.name(), self.pmu());
     }
 }
 

@@ -39,7 +39,7 @@ impl Catalog {
         let fail = |problem| spec.error(problem, spec.head());
         let pmu = match CorePmu::from_name(spec.head()).filter(|_| spec.has_terms()) {
             Some(typed) => self.pmu_for(typed).ok_or_else(|| fail(Problem::OtherCore))?,
-            None => self.pmu,
+            None => self.pmu(),
         };
         let sets_a_field = || spec.terms().any(|term| format.field(term.name).is_some());
         if KERNEL_PMUS.contains(&spec.head()) && sets_a_field() {
@@ -57,8 +57,8 @@ impl Catalog {
     /// With no CPU known, any core type may be named.
     fn pmu_for(&self, typed: CorePmu) -> Option<CorePmu> {
         match typed {
-            CorePmu::Cpu => Some(self.pmu),
-            _ => (typed == self.pmu || *self == Self::PORTABLE).then_some(typed),
+            CorePmu::Cpu => Some(self.pmu()),
+            _ => (typed == self.pmu() || *self == Self::PORTABLE).then_some(typed),
         }
     }
 
@@ -66,7 +66,7 @@ impl Catalog {
     pub(super) fn constrained(&self, code: Code) -> Event {
         let mut event = Event::new(code);
         if event.is_hardware() {
-            event.pmu = self.pmu;
+            event.pmu = self.pmu();
         }
         // Architectural events can use every counter, even the extra ones with SMT off.
         if let (Some(raw), Code::Cache(_) | Code::Raw(_)) = (self.raw(&event), code) {
@@ -82,7 +82,7 @@ impl Catalog {
         {
             return Ok(Some(self.constrained(code)));
         }
-        let listed = architectural::events(self.architectural_events).chain(self.aliases());
+        let listed = architectural::events(self.processor.architectural_events).chain(self.aliases());
         for (known, code) in listed {
             if is_named(known) {
                 return Ok(Some(self.constrained(code.ok_or(Problem::NoRawCode)?)));

@@ -24,7 +24,7 @@ pub(crate) const CONTROL: u64 = 1 << 16 | 1 << 17 | 1 << 20 | 1 << 22;
 impl Catalog {
     pub(super) fn field(&self, name: &str) -> Option<Field> {
         let (config, config1) = (|mask| Field { word: 0, mask }, |mask| Field { word: 1, mask });
-        let amd = self.vendor == Vendor::Amd;
+        let amd = self.processor.vendor == Vendor::Amd;
         // An unknown Intel core may have any of these registers, so allow them all.
         let has_register = |role| match self.facts {
             Some(facts) => facts.extra_registers.iter().any(|register| register.role == role),
@@ -60,7 +60,7 @@ impl Catalog {
             (ANY_THREAD, self.any_thread),
             (IN_TX | IN_TXCP, self.tsx),
             (UMASK2 | EQUALS, self.wide_selector),
-            (AMD_EVENT, self.vendor == Vendor::Amd),
+            (AMD_EVENT, self.processor.vendor == Vendor::Amd),
         ];
         let always = EVENT | UMASK | EDGE | PIN_CONTROL | INVERT | COUNTER_MASK | CONTROL;
         let present = optional.into_iter().filter(|&(_, present)| present);

@@ -7,7 +7,7 @@ pub use identity::{Identity, ParseIdentityError, Vendor};
 pub use topology::Topology;
 
 use crate::CounterSet;
-use crate::catalog::{Catalog, Microarch, Quirk};
+use crate::catalog::{Core, Microarch, Quirk};
 
 /// The core types in a hybrid processor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -275,19 +275,18 @@ impl Cpu {
 
     /// The core's design, unless it is newer or older than the catalogs.
     pub fn microarch(&self) -> Option<Microarch> {
-        Catalog::known(self)?.microarch()
+        Some(Core::of(self)?.microarch)
     }
 
     /// Whether the core's design is known to have the quirk.
     pub fn has_quirk(&self, quirk: Quirk) -> bool {
-        let facts = Catalog::known(self).and_then(|catalog| catalog.facts);
-        facts.is_some_and(|facts| facts.quirks.contains(&quirk))
+        Core::of(self).is_some_and(|core| core.has_quirk(quirk))
     }
 
     /// The depth of the LBR stack. A hypervisor may still offer none.
     pub fn lbr_depth(&self) -> Option<u8> {
         let depth = match self.enumerated_lbr_depth {
-            0 => Catalog::known(self)?.facts?.legacy_lbr_depth,
+            0 => Core::of(self)?.legacy_lbr_depth,
             depth => depth,
         };
         (depth > 0).then_some(depth)

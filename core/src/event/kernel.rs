@@ -14,6 +14,9 @@ macro_rules! events {
         }
 
         impl $kind {
+            /// Every event, in the order of their numbers.
+            pub const ALL: &[Self] = &[$(Self::$event),*];
+
             fn names() -> impl Iterator<Item = (Code, &'static str)> {
                 const NAMES: &[($kind, &str)] = &[$(($kind::$event, $names)),*];
                 NAMES.iter().map(|&(event, names)| (Code::$kind(event), names))
@@ -88,6 +91,17 @@ events! {
     }
 }
 
+impl Generic {
+    /// The event with that name, in any case.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.get(Self::names().position(|(_, names)| is_among(name, names))?).copied()
+    }
+}
+
+fn is_among(name: &str, names: &str) -> bool {
+    names.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(name))
+}
+
 fn names() -> impl Iterator<Item = (Code, &'static str)> {
     Generic::names().chain(Software::names()).chain(Tool::names())
 }
@@ -98,6 +112,5 @@ pub(crate) fn kernel_events() -> impl Iterator<Item = (Code, &'static str)> {
 }
 
 pub(crate) fn named_kernel_event(name: &str) -> Option<Code> {
-    let matches = |known: &str| known.eq_ignore_ascii_case(name);
-    names().find_map(|(code, names)| names.split_ascii_whitespace().any(matches).then_some(code))
+    names().find_map(|(code, names)| is_among(name, names).then_some(code))
 }

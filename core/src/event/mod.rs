@@ -23,6 +23,7 @@ pub use terms::{Field, Format};
 
 use core::fmt;
 
+use crate::generated::Encoding;
 use crate::{Counter, CounterSet};
 
 /// Something to count, and the conditions under which to count it.
@@ -70,7 +71,7 @@ impl Event {
 
     /// Whether it takes a counter of the core's PMU.
     pub const fn is_hardware(&self) -> bool {
-        matches!(self.code, Code::Generic(_) | Code::Cache(_) | Code::Raw(_))
+        matches!(self.code, Code::Generic(_) | Code::Cache(_) | Code::Raw(_) | Code::Generated(_))
     }
 }
 
@@ -85,6 +86,9 @@ pub enum Code {
     Cache(Cache),
     /// A raw code of the core's PMU.
     Raw(Raw),
+    /// The raw codes that a [generated table](crate::generated) has for its processors.
+    /// [`Catalog::select`](crate::catalog::Catalog::select) picks one.
+    Generated(&'static [Encoding]),
     /// An event that the kernel counts.
     Software(Software),
     /// Hits of a debug register.
@@ -101,7 +105,8 @@ pub enum Code {
 }
 
 impl Code {
-    /// perf_event's `type`, and `config` to `config3`. A [`Tool`] event has none.
+    /// perf_event's `type`, and `config` to `config3`. A [`Tool`] event has none, nor has a generated
+    /// one until its code is selected.
     pub const fn attributes(&self) -> Option<(u32, [u64; 4])> {
         Some(match *self {
             Self::Generic(generic) => (0, [generic as u64, 0, 0, 0]),
@@ -110,7 +115,7 @@ impl Code {
             Self::Raw(raw) => (4, [raw.config, raw.config1, 0, 0]),
             Self::Breakpoint(point) => (5, [0, point.address, point.length as u64, 0]),
             Self::Other { kind, config } => (kind, config),
-            Self::Tool(_) => return None,
+            Self::Tool(_) | Self::Generated(_) => return None,
         })
     }
 }

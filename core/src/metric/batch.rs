@@ -180,6 +180,7 @@ impl<'v, const LANES: usize> BatchValues<'v, LANES> {
             value: read(value),
             scale: f64::from_le_bytes(output.scale),
             threshold: read(output.threshold),
+            unit: output.unit(self.program.text),
         })
     }
 

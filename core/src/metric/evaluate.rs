@@ -59,7 +59,7 @@ impl<'p> Program<'p> {
             any_absent |= register.is_nan();
         }
         self.compute(registers, any_absent).ok_or(EvaluateError::Malformed)?;
-        Ok(Values { values: self.values, outputs: self.outputs, registers })
+        Ok(Values { values: self.values, outputs: self.outputs, text: self.text, registers })
     }
 
     /// Kept out of line, so that one copy serves every type of count.
@@ -143,6 +143,7 @@ fn in_pairs(operator: Operator, steps: &[Step], known: &[f64], results: &mut [f6
 pub struct Values<'s> {
     values: &'s [Word],
     outputs: &'s [OutputRecord],
+    text: &'s [u8],
     registers: &'s [f64],
 }
 
@@ -170,7 +171,8 @@ impl<'s> Values<'s> {
     #[inline]
     fn value(&self, value: Word, output: &OutputRecord) -> Value {
         let scale = f64::from_le_bytes(output.scale);
-        Value { value: self.read(value), scale, threshold: self.read(output.threshold) }
+        let unit = output.unit(self.text);
+        Value { value: self.read(value), scale, threshold: self.read(output.threshold), unit }
     }
 
     #[inline]

@@ -21,6 +21,7 @@ mod operator;
 mod parser;
 mod program;
 mod references;
+mod unit;
 mod value;
 
 pub use batch::{Batch, BatchValues};
@@ -32,6 +33,8 @@ pub use machine::{Fact, Machine};
 #[doc(hidden)]
 pub use operator::Operator;
 pub use program::{Output, Program, Register, Slot, SlotKind};
+#[doc(hidden)]
+pub use unit::Unit;
 pub use value::{Input, Undefined, Value};
 
 /// The longest formula, in bytes.

@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use super::format::{Constant, Header, MAGIC, OutputRecord, Run, SlotRecord, Span, Step, Word};
 use super::{EvaluateError, Operator};
 use crate::counter::set_bits;
+use crate::generated::packed;
 
 /// Compiled metrics: a view of bytes that hold the steps and every name that they need.
 ///
@@ -22,7 +23,7 @@ pub struct Program<'p> {
     pub(super) steps: &'p [Step],
     pub(super) values: &'p [Word],
     pub(super) outputs: &'p [OutputRecord],
-    text: &'p [u8],
+    pub(super) text: &'p [u8],
 }
 
 impl<'p> Program<'p> {
@@ -44,7 +45,9 @@ impl<'p> Program<'p> {
             outputs: table(&mut rest, header.outputs)?,
             text: table(&mut rest, header.text)?,
         };
-        if rest.is_empty() { Ok(program) } else { Err(EvaluateError::Malformed) }
+        // A table for C follows its program with the events' codes.
+        let is_whole = rest.is_empty() || rest.last_chunk() == Some(&packed::MAGIC);
+        if is_whole { Ok(program) } else { Err(EvaluateError::Malformed) }
     }
 
     /// The whole program.

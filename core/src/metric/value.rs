@@ -1,14 +1,31 @@
 //! What goes into an evaluation, and what comes out.
 
-use crate::Count;
+use core::fmt;
+use core::ops::Div;
 
-/// The upper half of the NaN that stands for an absent count. The lower half is its slot.
+use super::Unit;
+use crate::{Absence, Count};
+
+/// The upper half of the NaN that stands for an absent count. The lower half has the two fields below.
 const ABSENT: u64 = 0x7ffc_0000 << 32;
+/// The count's slot. All ones stand for a metric that the processor lacks.
+const SLOT: u64 = 0x00ff_ffff;
+/// One more than the number of the count's [`Absence`], or 0 if it had none.
+const CAUSE: u64 = 0xff00_0000;
 
-/// The count or, if it is NaN, the NaN that names its slot.
+const _: () = assert!(super::MAX_TERMS < SLOT as usize);
+
+/// The NaN that carries a cause.
+#[inline(always)]
+const fn absent(why: Absence, slot: u64) -> f64 {
+    f64::from_bits(ABSENT | (why as u64 + 1) << CAUSE.trailing_zeros() | slot)
+}
+
+/// The count or, if it is NaN, the NaN that names its slot and keeps its cause.
 #[inline(always)]
 pub(super) fn marked(count: f64, slot: usize) -> f64 {
-    if count.is_nan() { f64::from_bits(ABSENT | u64::from(slot as u32)) } else { count }
+    let cause = if is_absent(count) { count.to_bits() & CAUSE } else { 0 };
+    if count.is_nan() { f64::from_bits(ABSENT | cause | slot as u64 & SLOT) } else { count }
 }
 
 #[inline(always)]
@@ -47,7 +64,7 @@ impl Input for u64 {
 impl Input for Count {
     #[inline]
     fn to_f64(self) -> f64 {
-        self.value().ok().to_f64()
+        self.value().map_or_else(|why| absent(why, 0), u64::to_f64)
     }
 }
 
@@ -60,7 +77,6 @@ impl<T: Input> Input for Option<T> {
 
 /// Why a metric has no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 #[non_exhaustive]
 pub enum Undefined {
     /// It needs this slot, and perhaps others, for which the sample has no number.
@@ -69,6 +85,9 @@ pub enum Undefined {
         /// The index of the slot.
         slot: usize,
     },
+    /// It comes from a generated table that has no formula of it for this processor.
+    #[error("{}", Absence::OtherProcessor)]
+    OtherProcessor,
     /// The formula divides by zero, or otherwise gives NaN.
     #[error("division by zero")]
     NotANumber,
@@ -77,27 +96,58 @@ pub enum Undefined {
     Overflow,
 }
 
+#[cfg(feature = "defmt")]
+impl defmt::Format for Undefined {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        match self {
+            Self::Absent { slot } => defmt::write!(f, "slot {=usize} has no count", slot),
+            Self::OtherProcessor => Absence::OtherProcessor.format(f),
+            Self::NotANumber => defmt::write!(f, "division by zero"),
+            Self::Overflow => defmt::write!(f, "too large"),
+        }
+    }
+}
+
 /// One metric's result for one sample.
+///
+/// `Display` and defmt give the [scaled](Self::scaled) value with its unit, as in `12.500%`, or why
+/// there is none. `Display` has three decimals unless it is given a precision.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Value {
     pub(super) value: f64,
     pub(super) scale: f64,
     /// NaN if there is none.
     pub(super) threshold: f64,
+    pub(super) unit: Unit,
 }
 
 impl Value {
+    /// For generated code: a metric that has no formula for this processor.
+    #[doc(hidden)]
+    pub const OTHER_PROCESSOR: Self = Self {
+        value: absent(Absence::OtherProcessor, SLOT),
+        scale: 1.0,
+        threshold: f64::NAN,
+        unit: Unit::NONE,
+    };
+
     /// For generated code. `parts` are the value and the threshold, each with the slots that it
     /// needs. A part is absent if any of those slots is NaN in `counts`.
     #[doc(hidden)]
     #[inline]
     pub fn generated(counts: &[f64], parts: [(f64, &[usize]); 2], scale: f64) -> Self {
         let [value, threshold] = parts.map(|(number, needs)| {
-            let absent = needs.iter().find(|&&slot| counts.get(slot).is_none_or(|n| n.is_nan()));
-            absent.map_or(number, |&slot| marked(f64::NAN, slot))
+            let mut needed = needs.iter().map(|&slot| marked(counts.get(slot).copied().to_f64(), slot));
+            needed.find(|&count| is_absent(count)).unwrap_or(number)
         });
-        Self { value, scale, threshold }
+        Self { value, scale, threshold, unit: Unit::NONE }
+    }
+
+    /// For generated code: the same value in that unit.
+    #[doc(hidden)]
+    #[inline]
+    pub const fn with_unit(self, unit: Unit) -> Self {
+        Self { unit, ..self }
     }
 
     /// The formula's result, which is finite.
@@ -106,12 +156,22 @@ impl Value {
         if self.value.is_finite() {
             Ok(self.value)
         } else if is_absent(self.value) {
-            Err(Undefined::Absent { slot: self.value.to_bits() as u32 as usize })
+            match self.value.to_bits() & SLOT {
+                SLOT => Err(Undefined::OtherProcessor),
+                slot => Err(Undefined::Absent { slot: slot as usize }),
+            }
         } else if self.value.is_nan() {
             Err(Undefined::NotANumber)
         } else {
             Err(Undefined::Overflow)
         }
+    }
+
+    /// Why a count that it needs is absent, if that is why it has no value and the sample had
+    /// [`Count`]s.
+    pub fn absence(self) -> Option<Absence> {
+        let cause = (self.value.to_bits() & CAUSE) >> CAUSE.trailing_zeros();
+        Absence::ALL.get((cause as usize).checked_sub(1)?).copied().filter(|_| is_absent(self.value))
     }
 
     /// The result in the metric's unit: 12.5 for 0.125 with a `ScaleUnit` of `100%`.
@@ -138,6 +198,46 @@ impl Value {
     #[inline]
     pub fn threshold(self) -> Option<bool> {
         (!self.threshold.is_nan()).then_some(self.threshold != 0.0)
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let number = match (self.scaled(), self.absence()) {
+            (Ok(number), _) => number,
+            (Err(_), Some(why)) => return write!(f, "{why}"),
+            (Err(why), None) => return write!(f, "{why}"),
+        };
+        match f.precision() {
+            Some(_) => number.fmt(f)?,
+            // Three decimals would show it as 0.
+            None if number != 0.0 && number.abs() < 0.001 => write!(f, "{number:.3e}")?,
+            None => write!(f, "{number:width$.3}", width = f.width().unwrap_or(0))?,
+        }
+        self.unit.after_a_number().into_iter().try_for_each(|part| f.write_str(part))
+    }
+}
+
+#[cfg(feature = "defmt")]
+impl defmt::Format for Value {
+    fn format(&self, f: defmt::Formatter<'_>) {
+        let [gap, unit] = self.unit.after_a_number();
+        match (self.scaled(), self.absence()) {
+            (Ok(number), _) => defmt::write!(f, "{=f64}{=str}{=str}", number, gap, unit),
+            (Err(_), Some(why)) => why.format(f),
+            (Err(why), None) => why.format(f),
+        }
+    }
+}
+
+/// The ratio of two counts, such as instructions per cycle, as the formula `a / b` gives it.
+impl Div for Count {
+    type Output = Value;
+
+    fn div(self, divisor: Self) -> Value {
+        let counts = [self.to_f64(), divisor.to_f64()];
+        let ratio = super::Operator::Divide.apply(counts[0], counts[1]);
+        Value::generated(&counts, [(ratio, &[0, 1]), (f64::NAN, &[])], 1.0)
     }
 }
 

@@ -46,6 +46,7 @@ impl Scheduler {
         if event.pmu != CorePmu::Cpu && event.pmu != self.catalog.pmu() {
             return Err(ScheduleError::OtherCore);
         }
+        let event = &self.catalog.select(event).ok_or(ScheduleError::OtherProcessor)?;
         let mut raw = self.catalog.raw(event).ok_or(ScheduleError::NoCode)?;
         raw.config &= !CONTROL;
         let reserved = raw.config & self.catalog.reserved_bits();
@@ -56,7 +57,7 @@ impl Scheduler {
             return Err(ScheduleError::NoExtraRegister);
         }
 
-        let needs = match self.catalog.vendor {
+        let needs = match self.catalog.processor.vendor {
             Vendor::Amd => self.amd_needs(raw.config),
             _ => self.intel_needs(raw.config)?,
         };
@@ -89,7 +90,7 @@ impl Scheduler {
         let code = config & !ANY_THREAD;
         if config & EVENT == 0 && config & 0xff00 != 0 {
             let umask = u8::try_from(code >> 8).map_err(|_| ScheduleError::FilterOnFixedCounter)?;
-            let shares = self.catalog.facts.map_or(8, |facts| facts.slot_shares);
+            let shares = self.catalog.core.map_or(8, |core| core.slot_shares);
             return match umask.checked_sub(FIRST_SHARE_UMASK) {
                 Some(byte) if byte < shares => Ok(Needs::SlotShare(byte)),
                 Some(_) => Err(ScheduleError::NoCode),
@@ -107,7 +108,7 @@ impl Scheduler {
 
     fn amd_needs(&self, config: u64) -> Needs {
         let event = config & AMD_EVENT;
-        match self.catalog.family {
+        match self.catalog.processor.family {
             ZEN_FAMILY.. if event == AMD_LARGE_INCREMENT_EVENT => {
                 Needs::PairAt(CounterSet::from_bits(EVEN_COUNTERS))
             }

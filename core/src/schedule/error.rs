@@ -16,6 +16,9 @@ pub enum ScheduleError {
     /// The event belongs to another core type.
     #[error("it belongs to another core type")]
     OtherCore,
+    /// The event comes from a table that was generated for other processors.
+    #[error("it was generated for another processor")]
+    OtherProcessor,
     /// The core has no such event.
     #[error("this core has no code for it")]
     NoCode,
@@ -81,6 +84,7 @@ impl From<ScheduleError> for Absence {
         use ScheduleError::*;
         match error {
             NoPmu => Self::NoPmu,
+            OtherProcessor => Self::OtherProcessor,
             NotOnCounters | OtherCore | NoCode | ReservedBits { .. } => Self::NotSupported,
             NoExtraRegister | FilterOnFixedCounter => Self::NotSupported,
             NoCounter { wanted } if wanted.is_empty() => Self::NotSupported,

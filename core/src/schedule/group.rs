@@ -10,17 +10,19 @@ use crate::{Counter, CounterSet};
 const FIXED_COUNTERS: u64 = CounterSet::from_masks(0, u16::MAX).bits();
 
 /// A group's events by position. Constraints are recomputed when needed, to save stack.
-struct Group<'a> {
+struct Group<'a, 'e> {
     scheduler: &'a Scheduler,
     length: usize,
-    event_at: &'a dyn Fn(usize) -> Option<&'a Event>,
+    event_at: &'a dyn Fn(usize) -> Option<&'e Event>,
 }
 
 impl Scheduler {
-    pub(super) fn place_group<'a>(
-        &'a self,
+    /// Like [`place`](Self::place), with no arrays. The group has the events that `event_at` gives
+    /// for positions below `length`. `emit` is called for each, and only once all are known to fit.
+    pub fn place_each<'e>(
+        &self,
         length: usize,
-        event_at: &'a dyn Fn(usize) -> Option<&'a Event>,
+        event_at: &dyn Fn(usize) -> Option<&'e Event>,
         emit: &mut dyn FnMut(usize, Placement),
     ) -> Result<(), ScheduleError> {
         if length > MAX_EVENTS {
@@ -60,7 +62,7 @@ fn resource_of(register: &ExtraRegister) -> u8 {
     (register.address & 63) as u8
 }
 
-impl Group<'_> {
+impl Group<'_, '_> {
     fn constraint(&self, at: usize) -> Option<Constraint> {
         self.scheduler.constraint((self.event_at)(at)?).ok()
     }

@@ -76,7 +76,7 @@ impl Scheduler {
         if placements.len() < events.len() {
             return Err(ScheduleError::NoRoom { needed: events.len() });
         }
-        self.place_group(events.len(), &|at| events.get(at), &mut |at, placement| {
+        self.place_each(events.len(), &|at| events.get(at), &mut |at, placement| {
             if let Some(entry) = placements.get_mut(at) {
                 *entry = placement;
             }

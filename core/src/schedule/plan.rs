@@ -167,7 +167,7 @@ impl Planner<'_, '_> {
             Some(past) => self.events.get(*added.get(past)?),
             None => self.events.get(group.get(at)?.event?),
         };
-        self.scheduler.place_group(group.len() + added.len(), &event_at, &mut |_, _| {}).is_ok()
+        self.scheduler.place_each(group.len() + added.len(), &event_at, &mut |_, _| {}).is_ok()
     }
 
     fn insert(&mut self, at: usize, entry: Assignment) -> Option<()> {
@@ -188,7 +188,7 @@ impl Planner<'_, '_> {
             let mut emit = |at: usize, placement| {
                 group.get_mut(at).into_iter().for_each(|entry| entry.placement = placement);
             };
-            self.scheduler.place_group(length, &event_at, &mut emit).ok()?;
+            self.scheduler.place_each(length, &event_at, &mut emit).ok()?;
 
             let shares = group.iter().find(|entry| entry.placement.slot_share.is_some()).copied();
             let is_slots = |p: Placement| p.counter == SLOTS_COUNTER && p.slot_share.is_none();

@@ -4,16 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use truecount_import::Error;
-use truecount_import::generate::Generator;
+use truecount_import::generate::{Build, Generator};
 
 use crate::output;
-use crate::sources::{CatalogArgs, MetricArgs, warn_of, with_advice};
+use crate::sources::{CatalogArgs, MetricArgs, warn, warn_of, with_advice};
 use crate::status::Status;
 
 /// Write events and compiled metrics as Rust or C, for firmware
 ///
 /// Rust gets constant tables and straight-line functions. C gets a header of constant data, which
 /// the C library runs. Neither needs a parser.
+///
+/// --cpu also takes several processors with commas between them, or `all`, and the tables pick one
+/// at run time. On any other, a vendor's events are absent. Generic and architectural events need
+/// no --cpu.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// The language to write
@@ -47,13 +51,24 @@ pub fn run(args: Args) -> Result<Status> {
     let request = args.metrics.request();
     let has_work = !request.is_empty() || !args.event.is_empty();
     ensure!(has_work, "nothing to generate: give -M, --expr or -e");
-    // The machine that generates the code is seldom the one that runs it.
-    let sources = args.catalogs.load(None)?;
-    let selection = request.select(&sources, &[]).map_err(with_advice)?;
-    let mut generator = Generator::new(&sources, &selection);
-    generator = args.event.iter().fold(generator, |generator, list| generator.events(list));
-    generator = args.input.iter().fold(generator, |generator, name| generator.input(name));
-    let tables = generator.compile().map_err(|error| match error {
+    let tables = match args.catalogs.cpu.as_deref() {
+        Some(cpus) if cpus.contains(',') || cpus.trim().eq_ignore_ascii_case("all") => {
+            let mut build = Build::of(request).cpus(cpus);
+            build = args.catalogs.catalog.iter().fold(build, Build::catalog);
+            build = args.event.iter().fold(build, |build, list| build.events(list));
+            build = args.input.iter().fold(build, |build, name| build.input(name));
+            build.compile(&mut warn)
+        }
+        _ => {
+            // The machine that generates the code is seldom the one that runs it.
+            let sources = args.catalogs.load(None)?;
+            let selection = request.select(&sources, &[]).map_err(with_advice)?;
+            let mut generator = Generator::new(&sources, &selection);
+            generator = args.event.iter().fold(generator, |generator, list| generator.events(list));
+            args.input.iter().fold(generator, |generator, name| generator.input(name)).compile()
+        }
+    };
+    let tables = tables.map_err(|error| match error {
         Error::Event { .. } | Error::NoCounter(_) if args.catalogs.cpu.is_none() => {
             anyhow!("{error} (--cpu says which CPU is meant)")
         }

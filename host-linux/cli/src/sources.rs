@@ -59,7 +59,7 @@ pub fn advise(sources: &Sources, error: impl Into<truecount_linux::Error>) -> an
 /// Adds what to do about an error, in the command's own terms.
 pub fn with_advice(error: Error) -> anyhow::Error {
     let advice = match &error {
-        Error::NoCpu(_) => "--cpu names one",
+        Error::NoCpu(_) | Error::FilesNeedCpu(_) => "--cpu names one",
         Error::UnknownCpu { .. } => "`truecount list cpus` shows the names",
         Error::UnknownMetric { name, .. } if name.to_lowercase().starts_with("topdownl") => {
             "top-down depends on the processor: name it with --cpu, and if that group is not built in for it, give the vendor's files with --catalog"
@@ -83,7 +83,7 @@ pub fn warn_of(mistakes: &[Mistake]) {
     mistakes.iter().for_each(|mistake| warn(&mistake.to_string()));
 }
 
-fn warn(message: &str) {
+pub fn warn(message: &str) {
     // A warning that cannot be shown is no reason to stop.
     let _ = writeln!(io::stderr(), "warning: {}", Printable(message));
 }

@@ -10,9 +10,8 @@ use truecount_core::adapter::Pmu;
 use truecount_core::{Absence, Count};
 use truecount_footprint::{evaluate, kernel};
 
-mod metrics {
-    include!(concat!(env!("OUT_DIR"), "/metrics.rs"));
-}
+truecount_x86::include_tables!(tsx_and_itlb);
+use tsx_and_itlb as metrics;
 
 #[unsafe(no_mangle)]
 extern "C" fn kernel_main() {

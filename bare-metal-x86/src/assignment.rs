@@ -27,7 +27,7 @@ impl<R: Registers> Driver<R> {
     pub(crate) fn mark_uncountable(&self, events: &[Event], counts: &mut [Count]) -> u64 {
         let mut countable = 0;
         for ((event, count), position) in events.iter().zip(counts).zip(0..u64::BITS) {
-            let checked = self.check_countable(event);
+            let checked = self.check_countable::<false>(event);
             *count = Count::Absent(checked.err().unwrap_or(Absence::NoCounter));
             countable |= u64::from(checked.is_ok()) << position;
         }

@@ -1,8 +1,9 @@
 //! Counters that own their driver, and run until they are closed.
 
 use truecount_core::adapter::Disturbances;
-use truecount_core::generated::{EventSet, Processor};
-use truecount_core::schedule::ScheduleError;
+use truecount_core::event::Event;
+use truecount_core::generated::Processor;
+use truecount_core::schedule::{EventSet, ScheduleError};
 use truecount_core::Absence;
 
 use crate::assignment::MAX_EVENTS;
@@ -20,7 +21,8 @@ use crate::{Counts, Driver, Registers, Snapshot, msr};
 pub struct Counters<R: Registers, const N: usize> {
     tallies: [Tally; N],
     stamp: Stamp<N>,
-    path: Path,
+    /// Reads in place of the RDPMCs of [`Self::snapshot`], where those are not enough or would fault.
+    read_otherwise: Option<fn(&mut Self)>,
     entries: [Entry; N],
     smi_count: Option<u64>,
     driver: Driver<R>,
@@ -34,16 +36,6 @@ struct Tally {
     /// 0 for an event that RDPMC does not give. It reads another's counter, which saves a branch.
     mask: u64,
     index: u32,
-}
-
-/// What a snapshot has to do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Path {
-    ReadCounters,
-    /// Some events are shares of the top-down slots.
-    ReadSlotsToo,
-    /// No event is on a counter, so RDPMC might fault.
-    ReadNothing,
 }
 
 /// Repeats a statement for each position below `N`. Firmware is built for size, which keeps loops.
@@ -66,43 +58,47 @@ impl<R: Registers, const N: usize> Counters<R, N> {
     ///
     /// An event that this core cannot count at all is absent from every count, and does not affect
     /// the others. The error says why the rest do not fit on the counters together.
-    #[inline]
+    #[inline(always)]
     pub fn open(driver: Driver<R>, events: impl Into<EventSet<N>>) -> Result<Self, ScheduleError> {
         const { assert!(N <= MAX_EVENTS, "no PMU counts more than 24 events at once") };
         let mut counters = Self {
             tallies: [Tally { total: 0, mask: 0, index: 0 }; N],
             stamp: Stamp::unique(),
-            path: Path::ReadNothing,
+            read_otherwise: Some(|_| {}),
             entries: [Err(Absence::NotCounted); N],
             smi_count: None,
             driver,
         };
-        counters.start(&events.into())?;
+        // This is inlined, so that for a constant set the compiler drops the other branch.
+        let events = events.into();
+        match events.is_plain() {
+            true => counters.start::<true>(events.events())?,
+            false => counters.start::<false>(events.events())?,
+        }
         Ok(counters)
     }
 
-    fn start(&mut self, events: &EventSet<N>) -> Result<(), ScheduleError> {
+    #[inline(never)]
+    fn start<const PLAIN: bool>(&mut self, events: &[Event; N]) -> Result<(), ScheduleError> {
         let driver = &mut self.driver;
-        driver.catalog = events.complete(driver.catalog);
-        driver.reset();
+        if PLAIN { driver.reset() } else { driver.begin() }
         self.smi_count = driver.smi_count();
-        driver.program_group(&|at| Some((events.events().get(at)?, false)), &mut self.entries)?;
+        driver.program_group::<PLAIN>(&|at| Some((events.get(at)?, false)), &mut self.entries)?;
 
         let readings = || self.entries.iter().filter_map(|entry| entry.as_ref().ok());
-        let has_shares = readings().any(Reading::is_slot_share);
-        let Some(first) = readings().next().map(|reading| rdpmc_index(reading.counter)) else {
-            self.stamp.absent = self.entries.map(Result::err);
-            return Ok(());
-        };
-        self.path = if has_shares { Path::ReadSlotsToo } else { Path::ReadCounters };
+        let has_shares = !PLAIN && readings().any(Reading::is_slot_share);
+        let first = readings().next().map(|reading| rdpmc_index(reading.counter));
         for at in 0..N {
             let tally = &mut self.tallies[at];
-            tally.index = first;
+            tally.index = first.unwrap_or(0);
             match &self.entries[at] {
                 Ok(reading) if has_shares && reading.counter == SLOTS => {}
                 Ok(it) => (tally.mask, tally.index) = (it.mask(&driver.map), rdpmc_index(it.counter)),
                 Err(why) => self.stamp.absent[at] = Some(*why),
             }
+        }
+        if first.is_some() {
+            self.read_otherwise = if has_shares { Some(Self::read_with_shares) } else { None };
         }
         driver.enables.observe(&driver.registers);
         driver.enables.start(&driver.registers);
@@ -117,16 +113,17 @@ impl<R: Registers, const N: usize> Counters<R, N> {
     /// of cycles.
     #[inline]
     pub fn snapshot(&mut self) -> Snapshot<N> {
-        if self.path != Path::ReadCounters {
-            return self.slow_snapshot();
+        match self.read_otherwise {
+            Some(read) => read(self),
+            None => unrolled!(at => self.read(at)),
         }
         let mut totals = [0; N];
-        unrolled!(at => totals[at] = self.read(at));
+        unrolled!(at => totals[at] = self.tallies[at].total);
         Snapshot { totals, stamp: self.stamp }
     }
 
     #[inline(always)]
-    fn read(&mut self, at: usize) -> u64 {
+    fn read(&mut self, at: usize) {
         let tally = &mut self.tallies[at];
         match self.driver.registers.read_pmc(tally.index) {
             Ok(now) => {
@@ -135,22 +132,13 @@ impl<R: Registers, const N: usize> Counters<R, N> {
             Err(fault) if tally.mask != 0 => self.stamp.absent[at] = Some(fault.into()),
             Err(_) => {}
         }
-        tally.total
     }
 
-    #[cold]
-    #[inline(never)]
-    fn slow_snapshot(&mut self) -> Snapshot<N> {
-        let mut totals = [0; N];
-        if self.path == Path::ReadSlotsToo {
-            self.driver.enables.stop(&self.driver.registers);
-            self.take_slots();
-            for (at, total) in totals.iter_mut().enumerate() {
-                *total = self.read(at);
-            }
-            self.driver.enables.start(&self.driver.registers);
-        }
-        Snapshot { totals, stamp: self.stamp }
+    fn read_with_shares(&mut self) {
+        self.driver.enables.stop(&self.driver.registers);
+        self.take_slots();
+        (0..N).for_each(|at| self.read(at));
+        self.driver.enables.start(&self.driver.registers);
     }
 
     /// A share has only eight bits, so the difference of two says nothing of a short interval. As

@@ -32,21 +32,22 @@ use crate::{Delivery, Errata, Erratum, Interrupt, Registers, msr};
 /// }
 /// ```
 #[derive(Debug)]
+// The fields that are used most come first, where instructions reach them with a short offset.
+#[repr(C)]
 pub struct Driver<R: Registers> {
-    pub(crate) registers: R,
-    pub(crate) cpu: Cpu,
-    /// Minimal at first. Each way to count adds what it needs, so that firmware links no more.
-    pub(crate) catalog: Catalog,
     pub(crate) map: RegisterMap,
-    pub(crate) errata: Errata,
     pub(crate) usage: Usage,
     distrusted: CounterSet,
+    pub(crate) cpu: Cpu,
+    counts_smis: bool,
+    /// Minimal at first. Each way to count adds what it needs, so that firmware links no more.
+    pub(crate) catalog: Catalog,
+    pub(crate) registers: R,
+    pub(crate) enables: EnableRegisters,
     pub(crate) controls: SavedControls,
     pub(crate) counts: SavedCounts,
-    pub(crate) enables: EnableRegisters,
     pub(crate) interrupt: Option<(&'static Interrupt, Delivery)>,
     pub(crate) single: Interrupts,
-    counts_smis: bool,
     this_cpu: PhantomData<*const ()>,
 }
 
@@ -71,6 +72,7 @@ impl<R: Registers> Driver<R> {
 
     /// Like [`detect`](Self::detect), for a caller that goes on without a PMU. Every count is then
     /// [`Absence::NoPmu`].
+    #[inline(never)]
     pub fn new(registers: R) -> Self {
         let cpu = Cpu::from_cpuid(|leaf, subleaf| registers.cpuid(leaf, subleaf));
         let catalog = Catalog::minimal(&cpu);
@@ -86,7 +88,6 @@ impl<R: Registers> Driver<R> {
             cpu,
             catalog,
             map,
-            errata: Errata::of(&cpu),
             usage,
             distrusted: CounterSet::EMPTY,
             controls: SavedControls::default(),
@@ -128,13 +129,13 @@ impl<R: Registers> Driver<R> {
 
     /// The errata of this core.
     pub fn errata(&self) -> Errata {
-        self.errata
+        Errata::of(&self.cpu)
     }
 
     /// The counters that the driver may write.
     pub(crate) fn free(&self) -> CounterSet {
         let free = self.map.counters - self.usage.held;
-        if self.errata.contains(Erratum::TsxCorruptsPmc3) {
+        if Erratum::TsxCorruptsPmc3.affects(&self.cpu) {
             free - Counter::General(3)
         } else {
             free
@@ -151,14 +152,14 @@ impl<R: Registers> Driver<R> {
     }
 
     /// Fails if the event cannot be counted even alone.
-    pub(crate) fn check_countable(&self, event: &Event) -> Result<(), Absence> {
+    #[inline(never)]
+    pub(crate) fn check_countable<const PLAIN: bool>(&self, event: &Event) -> Result<(), Absence> {
         if self.map.counters.is_empty() && event.is_hardware() {
             return Err(Absence::NoPmu);
         }
-        if let Err(error) = self.scheduler(self.trusted()).counters_for(event) {
-            let with_faulting = self.scheduler(self.free() - self.distrusted).counters_for(event);
-            return Err(with_faulting.map_or(error.into(), |_| Absence::Faulted));
-        }
+        let scheduler = self.scheduler(self.free() - self.distrusted).plain::<PLAIN>();
+        scheduler.counters_for(event)?;
+        scheduler.avoiding(self.usage.faulting).counters_for(event).or(Err(Absence::Faulted))?;
         check_modifiers(event)
     }
 

@@ -66,7 +66,9 @@ const FIRST_FIXED_BONNELL_STEPPING: u8 = 10;
 const ZEN_FAMILY: u16 = 0x17;
 
 impl Erratum {
-    fn affects(self, cpu: &Cpu) -> bool {
+    /// It is inlined, so that a caller links the test of its own erratum alone.
+    #[inline(always)]
+    pub(crate) fn affects(self, cpu: &Cpu) -> bool {
         let identity = cpu.identity();
         let is_amd = identity.vendor() == Vendor::Amd;
         let is_intel = identity.vendor() == Vendor::Intel && identity.family() == 6;

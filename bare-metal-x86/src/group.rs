@@ -47,25 +47,28 @@ impl<R: Registers> Driver<R> {
         let too_many = ScheduleError::TooManyEvents { max: MAX_EVENTS };
         entries.resize(length, Err(Absence::NotCounted)).map_err(|_| too_many)?;
         let smi_count = self.smi_count();
-        self.program_group(requests, &mut entries)?;
+        self.program_group::<false>(requests, &mut entries)?;
         Ok(Group { driver: self, entries, running: false, smi_count })
     }
 
     /// Programs the request of each entry, zeroed and stopped. If it fails, it has written nothing.
-    pub(crate) fn program_group(
+    ///
+    /// `PLAIN` says that they are of a plain `EventSet`, and leaves out the code for all others.
+    pub(crate) fn program_group<const PLAIN: bool>(
         &mut self,
         requests: Requests<'_, '_>,
         entries: &mut [Entry],
     ) -> Result<(), ScheduleError> {
         let mut countable = 0;
         for (entry, at) in entries.iter_mut().zip(0..MAX_EVENTS) {
-            match requests(at).map(|(event, _)| self.check_countable(event)) {
+            match requests(at).map(|(event, _)| self.check_countable::<PLAIN>(event)) {
                 Some(Err(why)) => *entry = Err(why),
                 _ => countable |= 1 << at,
             }
         }
         let event_at = |at| Some(requests(at).filter(|_| is_chosen(countable, at))?.0);
-        self.scheduler(self.trusted()).place_each(entries.len(), &event_at, &mut |at, placement| {
+        let scheduler = self.scheduler(self.trusted()).plain::<PLAIN>();
+        scheduler.place_each(entries.len(), &event_at, &mut |at, placement| {
             if let (Some(entry), Some(request)) = (entries.get_mut(at), requests(at)) {
                 *entry = self.prepare(&placement, request);
             }

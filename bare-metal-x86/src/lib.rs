@@ -79,7 +79,7 @@ pub use registers::{Fault, Registers, SetUp};
 pub use snapshot::{Counts, Snapshot};
 pub use truecount_core;
 pub use truecount_core::event::Generic;
-pub use truecount_core::generated::EventSet;
+pub use truecount_core::schedule::EventSet;
 pub use truecount_core::adapter::{Disturbances, Pmu, Tracer};
 pub use truecount_core::trace::{TraceBuffer, Traced};
 pub use truecount_core::{Absence, Count, Counter, CounterSet, metric};

@@ -14,7 +14,7 @@ use crate::{Driver, Erratum, Registers, SetUp};
 const WHOLE: u64 = u64::MAX;
 
 /// The events that clear a counter affected by [`Erratum::StaleEventLogic`].
-const CLEARING_SELECTORS: [u64; 3] = [0x43_00d2, 0x43_00b1, 0x43_00b5];
+const CLEARING_SELECTORS: [u32; 3] = [0x43_00d2, 0x43_00b1, 0x43_00b5];
 
 /// The counters that a placement takes: on AMD, a merged event takes its neighbour too.
 pub fn counters_of(placement: &Placement) -> CounterSet {
@@ -129,7 +129,7 @@ impl<R: Registers> Driver<R> {
         modifiers: Modifiers,
         flags: EnableFlags,
     ) -> Result<(), Absence> {
-        if self.errata.contains(Erratum::StaleEventLogic) {
+        if Erratum::StaleEventLogic.affects(&self.cpu) {
             self.clear_event_logic(index)?;
         }
         if placement.merged {
@@ -155,7 +155,7 @@ impl<R: Registers> Driver<R> {
         let counter = Counter::General(index);
         let enable = CounterSet::from(counter).bits();
         let before = self.map.read_count(&self.registers, counter)?;
-        for selector in CLEARING_SELECTORS {
+        for selector in CLEARING_SELECTORS.iter().map(|&it| u64::from(it)) {
             self.change(self.map.selector(index), WHOLE, selector)?;
             self.change(globals.control, enable, enable)?;
             self.change(globals.control, enable, 0)?;

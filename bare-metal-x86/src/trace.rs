@@ -101,7 +101,7 @@ impl<R: Registers> Driver<R> {
         }
         let mut periods = SamplePeriods::new();
         for traced in events {
-            self.check_countable(&traced.event)?;
+            self.check_countable::<false>(&traced.event)?;
             periods.push(self.period(traced)?).map_err(|_| Absence::NoCounter)?;
         }
         Ok(periods)
@@ -111,9 +111,9 @@ impl<R: Registers> Driver<R> {
         let config = self.catalog.raw(&traced.event).ok_or(Absence::NotSupported)?.config;
         let code = config & 0xffff;
         let (shortest, step) =
-            if self.errata.contains(Erratum::InstructionPeriod) && code == PRECISE_INSTRUCTIONS {
+            if Erratum::InstructionPeriod.affects(&self.cpu) && code == PRECISE_INSTRUCTIONS {
                 (SHORTEST_INSTRUCTION_PERIOD, INSTRUCTION_PERIOD_STEP)
-            } else if self.errata.contains(Erratum::ShortPeriod) {
+            } else if Erratum::ShortPeriod.affects(&self.cpu) {
                 (SHORTEST_PERIOD_WITH_ERRATUM, 1)
             } else {
                 (SHORTEST_PERIOD, 1)

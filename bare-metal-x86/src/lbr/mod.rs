@@ -74,7 +74,7 @@ impl Recorder {
     fn stack_of<R: Registers>(driver: &Driver<R>) -> Option<Stack> {
         Stack::of(&driver.cpu, driver.map.capabilities).filter(|stack| match stack.kind {
             Kind::Amd => driver.registers.cpuid(AMD_LEAF, 0)[0] & AMD_CAN_FREEZE != 0,
-            _ => !driver.errata.contains(Erratum::BranchRecordsUnfrozen),
+            _ => !Erratum::BranchRecordsUnfrozen.affects(&driver.cpu),
         })
     }
 
@@ -98,7 +98,7 @@ impl Recorder {
         Ok(Self {
             stack,
             found: Stack { depth, ..stack },
-            errata: driver.errata,
+            errata: driver.errata(),
             status_clear: driver.map.globals.filter(|_| freezes_by_status).map(|it| it.clear),
             recording: 0,
             saved: heapless::Vec::new(),

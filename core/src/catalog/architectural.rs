@@ -27,7 +27,7 @@ const FIXED: [(&str, Generic); 3] = [
 ];
 
 /// General-counter codes that a fixed counter counts too, and which one.
-pub(crate) const FIXED_EQUIVALENTS: [(u64, u8); 5] =
+pub(crate) const FIXED_EQUIVALENTS: [(u16, u8); 5] =
     [(0x00c0, 0), (0x003c, 1), (0x0073, 4), (0x019c, 5), (0x02c2, 6)];
 
 /// Linux's pseudo-code for fixed counter 2, whose event no general counter can count.
@@ -53,7 +53,16 @@ pub(super) fn intel_code(event: Generic, present: u16) -> Option<u64> {
     if event == Generic::RefCycles {
         return Some(INTEL_REFERENCE_CYCLES);
     }
-    let (bit, row) = INTEL.iter().enumerate().find(|(_, row)| row.2 == Some(event))?;
+    // A copy without the names, so that scheduling links none.
+    const CODES: [(Option<Generic>, u16); INTEL.len()] = {
+        let (mut codes, mut bit) = ([(None, 0); _], 0);
+        while bit < INTEL.len() {
+            codes[bit] = (INTEL[bit].2, INTEL[bit].1);
+            bit += 1;
+        }
+        codes
+    };
+    let (row, bit) = CODES.iter().zip(0..u16::BITS).find(|(row, _)| row.0 == Some(event))?;
     (present >> bit & 1 == 1).then_some(row.1.into())
 }
 

@@ -28,7 +28,7 @@ use core::fmt;
 
 use crate::cpu::{CoreType, Cpu, Feature, Identity, Vendor};
 use crate::event::cache::ITLB;
-use crate::event::{Cache, Code, CorePmu, Event, Raw, kernel_events};
+use crate::event::{Cache, Code, CorePmu, Event, Generic, Raw, kernel_events};
 use crate::generated::{Cores, Encoding, Processor};
 use crate::{Counter, CounterSet};
 use facts::{Facts, Tsx};
@@ -255,21 +255,22 @@ impl Catalog {
     pub fn raw(&self, event: &Event) -> Option<Raw> {
         match event.code {
             Code::Raw(raw) => Some(raw),
-            Code::Generic(generic) => {
-                let own = self.core.and_then(|core| core.code_of(generic));
-                let shared = match self.processor.vendor {
-                    Vendor::Amd => architectural::amd_code(generic),
-                    _ if self.counters.is_empty() => None,
-                    _ => architectural::intel_code(generic, self.processor.architectural_events),
-                };
-                own.or(shared).map(Raw::new)
-            }
+            Code::Generic(generic) => self.generic_code(generic),
             Code::Cache(cache) => {
                 self.facts?.caches.iter().copied().flatten().find_map(|row| row.code(cache))
             }
             Code::Generated(encodings) => Some(self.encoding(encodings)?.raw),
             _ => None,
         }
+    }
+
+    pub(crate) fn generic_code(&self, generic: Generic) -> Option<Raw> {
+        let shared = match self.processor.vendor {
+            Vendor::Amd => architectural::amd_code(generic),
+            _ if self.counters.is_empty() => None,
+            _ => architectural::intel_code(generic, self.processor.architectural_events),
+        };
+        self.core.and_then(|core| core.code_of(generic)).or(shared).map(Raw::new)
     }
 
     /// The event with this core's code and counters in place of a [`Code::Generated`]. It is `None`
@@ -280,7 +281,7 @@ impl Catalog {
         Some(Event { code: Code::Raw(raw), counters: counters & event.counters, ..*event })
     }
 
-    fn encoding<'e>(&self, encodings: &'e [Encoding]) -> Option<&'e Encoding> {
+    pub(crate) fn encoding<'e>(&self, encodings: &'e [Encoding]) -> Option<&'e Encoding> {
         encodings.iter().find(|encoding| self.processor.is_among(encoding.cores))
     }
 
@@ -298,7 +299,7 @@ impl Catalog {
                 && raw.config & 0xffff == u64::from(index + 1) << 8
                 && counters.contains(Counter::Fixed(index))
         })?;
-        Some(Raw { config: raw.config & !0xffff | equivalent, ..raw })
+        Some(Raw { config: raw.config & !0xffff | u64::from(equivalent), ..raw })
     }
 
     /// A normal form for comparing and hashing, not for measuring. Two events count the same thing

@@ -20,10 +20,21 @@ pub enum Vendor {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Identity {
-    vendor: [u8; 12],
+    vendor_id: [u8; 12],
+    vendor: Vendor,
     family: u16,
     model: u8,
     stepping: Option<u8>,
+}
+
+const KNOWN_VENDORS: [([u8; 12], Vendor); 3] = [
+    (*b"GenuineIntel", Vendor::Intel),
+    (*b"AuthenticAMD", Vendor::Amd),
+    (*b"HygonGenuine", Vendor::Amd),
+];
+
+fn vendor_of(id: [u8; 12]) -> Vendor {
+    KNOWN_VENDORS.iter().find(|known| known.0 == id).map_or(Vendor::Other, |known| known.1)
 }
 
 impl Identity {
@@ -33,8 +44,10 @@ impl Identity {
         let base_family = u16::from(nibble(8));
         let extended_family = if base_family == 0xf { (signature >> 20 & 0xff) as u16 } else { 0 };
         let extended_model = if base_family >= 6 { nibble(16) << 4 } else { 0 };
+        let vendor_id = bytemuck::cast([ebx.to_le(), edx.to_le(), ecx.to_le()]);
         Self {
-            vendor: bytemuck::cast([ebx, edx, ecx].map(u32::to_le_bytes)),
+            vendor_id,
+            vendor: vendor_of(vendor_id),
             family: base_family + extended_family,
             model: extended_model | nibble(4),
             stepping: Some(nibble(0)),
@@ -43,11 +56,7 @@ impl Identity {
 
     /// The vendor.
     pub fn vendor(&self) -> Vendor {
-        match &self.vendor {
-            b"GenuineIntel" => Vendor::Intel,
-            b"AuthenticAMD" | b"HygonGenuine" => Vendor::Amd,
-            _ => Vendor::Other,
-        }
+        self.vendor
     }
 
     /// The family, with its extended part.
@@ -68,7 +77,7 @@ impl Identity {
 
 impl fmt::Display for Identity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for byte in self.vendor {
+        for byte in self.vendor_id {
             let printable = byte.is_ascii_graphic() || byte == b' ';
             fmt::Write::write_char(f, if printable { byte.into() } else { '?' })?;
         }
@@ -95,13 +104,14 @@ impl FromStr for Identity {
 fn parse(text: &str) -> Option<Identity> {
     let mut parts = text.split('-');
     let typed: [u8; 12] = parts.next()?.as_bytes().try_into().ok()?;
-    let known = [*b"GenuineIntel", *b"AuthenticAMD", *b"HygonGenuine"];
-    let vendor = known.into_iter().find(|name| name.eq_ignore_ascii_case(&typed)).unwrap_or(typed);
+    let mut known = KNOWN_VENDORS.into_iter();
+    let (vendor_id, vendor) =
+        known.find(|(id, _)| id.eq_ignore_ascii_case(&typed)).unwrap_or((typed, Vendor::Other));
     let family = parts.next()?.parse().ok()?;
     let model = u8::from_str_radix(parts.next()?, 16).ok()?;
     let stepping = match parts.next() {
         Some(digit) => Some(u8::from_str_radix(digit, 16).ok().filter(|&stepping| stepping < 16)?),
         None => None,
     };
-    parts.next().is_none().then_some(Identity { vendor, family, model, stepping })
+    parts.next().is_none().then_some(Identity { vendor_id, vendor, family, model, stepping })
 }

@@ -78,6 +78,7 @@ const fn bit(register: u32, position: u32) -> bool {
     register >> position & 1 == 1
 }
 
+#[inline(never)]
 const fn lowest_bits(count: u32) -> u32 {
     if count < 32 { (1 << count) - 1 } else { u32::MAX }
 }
@@ -108,11 +109,8 @@ impl Cpu {
         };
         cpu.set(Feature::Hypervisor, bit(basic_features, 31));
         if cpu.has(Feature::Hypervisor) {
-            let [_, signature @ ..] = leaves(0x4000_0000, 0);
-            cpu.set(
-                Feature::Kvm,
-                signature == [*b"KVMK", *b"VMKV", *b"M\0\0\0"].map(u32::from_le_bytes),
-            );
+            let ([_, a, b, c], word) = (leaves(0x4000_0000, 0), u32::from_le_bytes);
+            cpu.set(Feature::Kvm, (a, b, c) == (word(*b"KVMK"), word(*b"VMKV"), word(*b"M\0\0\0")));
         }
         if cpu.identity.vendor() == Vendor::Amd {
             cpu.decode_amd_pmu(leaves);

@@ -1,7 +1,7 @@
 //! What generated tables are made of.
 //!
 //! A vendor's code means something else on another processor, or nothing. So a generated event is
-//! a [`Code::Generated`], with an [`Encoding`] for each set of [`Cores`] that it was generated for.
+//! a [`Code::Generated`](crate::event::Code::Generated), with an [`Encoding`] for each set of [`Cores`] that it was generated for.
 //! An adapter takes the one for its [`Processor`], and without one the count is
 //! [`Absence::OtherProcessor`](crate::Absence::OtherProcessor).
 //!
@@ -12,11 +12,10 @@ pub mod packed;
 use core::ops::RangeInclusive;
 
 use crate::CounterSet;
-use crate::catalog::Catalog;
 use crate::cpu::Vendor;
-use crate::event::{Code, CorePmu, Event, Generic, Raw};
+use crate::event::{CorePmu, Raw};
 
-/// The model and core type that counts come from. [`Catalog::processor`] gives it.
+/// The model and core type that counts come from. [`Catalog::processor`](crate::catalog::Catalog::processor) gives it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Processor {
@@ -133,68 +132,4 @@ pub struct Encoding {
     pub raw: Raw,
     /// The counters that the vendor allows there.
     pub counters: CounterSet,
-}
-
-/// Events for a driver to count together, with as much of the catalogs as they need.
-///
-/// Made in a constant, it links the cache events' codes and the lists of extra MSRs only if one of
-/// its events uses them. That is a third of a small firmware image.
-#[derive(Clone, Copy, Debug)]
-pub struct EventSet<const N: usize> {
-    events: [Event; N],
-    complete: fn(Catalog) -> Catalog,
-}
-
-impl<const N: usize> EventSet<N> {
-    /// The set of these events, in this order.
-    pub const fn new(events: [Event; N]) -> Self {
-        let mut at = 0;
-        while at < N {
-            if needs_codes(events[at].code) {
-                return Self { events, complete: Catalog::with_codes };
-            }
-            at += 1;
-        }
-        Self { events, complete: core::convert::identity }
-    }
-
-    /// The events.
-    pub const fn events(&self) -> &[Event; N] {
-        &self.events
-    }
-
-    /// Adds what these events need to a [minimal](Catalog::minimal) catalog.
-    pub fn complete(&self, catalog: Catalog) -> Catalog {
-        (self.complete)(catalog)
-    }
-}
-
-const fn needs_codes(code: Code) -> bool {
-    match code {
-        Code::Cache(_) => true,
-        Code::Raw(raw) => raw.config1 != 0,
-        Code::Generated(mut encodings) => {
-            while let [encoding, rest @ ..] = encodings {
-                if encoding.raw.config1 != 0 {
-                    return true;
-                }
-                encodings = rest;
-            }
-            false
-        }
-        _ => false,
-    }
-}
-
-impl<const N: usize> From<[Event; N]> for EventSet<N> {
-    fn from(events: [Event; N]) -> Self {
-        Self::new(events)
-    }
-}
-
-impl<const N: usize> From<[Generic; N]> for EventSet<N> {
-    fn from(events: [Generic; N]) -> Self {
-        let events = events.map(|event| Event::new(Code::Generic(event)));
-        Self { events, complete: core::convert::identity }
-    }
 }

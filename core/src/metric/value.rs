@@ -24,8 +24,13 @@ const fn absent(why: Absence, slot: u64) -> f64 {
 /// The count or, if it is NaN, the NaN that names its slot and keeps its cause.
 #[inline(always)]
 pub(super) fn marked(count: f64, slot: usize) -> f64 {
-    let cause = if is_absent(count) { count.to_bits() & CAUSE } else { 0 };
-    if count.is_nan() { f64::from_bits(ABSENT | cause | slot as u64 & SLOT) } else { count }
+    if count.is_nan() { mark(count, slot) } else { count }
+}
+
+#[inline(always)]
+fn mark(nan: f64, slot: usize) -> f64 {
+    let cause = if is_absent(nan) { nan.to_bits() & CAUSE } else { 0 };
+    f64::from_bits(ABSENT | cause | slot as u64 & SLOT)
 }
 
 #[inline(always)]
@@ -136,10 +141,12 @@ impl Value {
     #[doc(hidden)]
     #[inline]
     pub fn generated(counts: &[f64], parts: [(f64, &[usize]); 2], scale: f64) -> Self {
-        let [value, threshold] = parts.map(|(number, needs)| {
-            let mut needed = needs.iter().map(|&slot| marked(counts.get(slot).copied().to_f64(), slot));
-            needed.find(|&count| is_absent(count)).unwrap_or(number)
-        });
+        let part = |(number, needs): (f64, &[usize])| {
+            let count = |slot: usize| counts.get(slot).copied().to_f64();
+            let absent = needs.iter().find(|&&slot| count(slot).is_nan());
+            absent.map_or(number, |&slot| mark(count(slot), slot))
+        };
+        let (value, threshold) = (part(parts[0]), part(parts[1]));
         Self { value, scale, threshold, unit: Unit::NONE }
     }
 
@@ -241,14 +248,59 @@ impl Div for Count {
     }
 }
 
-/// The whole part is converted on its own, so that large counts keep every digit.
+/// The whole part is converted on its own, so that large counts keep every digit. It works on the
+/// bits, since firmware would link a routine for each subtraction, rounding and conversion.
+#[inline(never)]
 fn millionths(value: f64) -> Result<i64, Undefined> {
-    const MILLION: i64 = 1_000_000;
-    let whole = value as i64;
-    let fraction = (value - whole as f64) * MILLION as f64;
-    let rounded = libm::round(fraction) as i64;
-    whole
-        .checked_mul(MILLION)
-        .and_then(|whole| whole.checked_add(rounded))
-        .ok_or(Undefined::Overflow)
+    const MILLION: u64 = 1_000_000;
+    let (mantissa, places) = binary_places(value);
+    // With no binary places it is 2^52 or more.
+    let places = u32::try_from(places).map_err(|_| Undefined::Overflow)?;
+    let Some(whole) = mantissa.checked_shr(places).or((places < 128).then_some(0)) else {
+        return Ok(0);
+    };
+    let fraction = mantissa - whole.checked_shl(places).unwrap_or(0);
+    let scale = f64::from_bits((MILLION as f64).to_bits() - (u64::from(places) << 52));
+    let (mantissa, places) = binary_places(fraction as f64 * scale);
+    let halves = mantissa.checked_shr((places - 1) as u32).unwrap_or(0);
+    let size = whole.checked_mul(MILLION).and_then(|it| it.checked_add(halves.div_ceil(2)));
+    let signed = |size| match value.is_sign_negative() {
+        true => 0_i64.checked_sub_unsigned(size),
+        false => 0_i64.checked_add_unsigned(size),
+    };
+    size.and_then(signed).ok_or(Undefined::Overflow)
+}
+
+/// The magnitude of a normal number as `mantissa / 2^places`.
+fn binary_places(value: f64) -> (u64, i32) {
+    const BITS: u32 = f64::MANTISSA_DIGITS - 1;
+    let exponent = (value.abs().to_bits() >> BITS) as i32 - (f64::MAX_EXP - 1);
+    (value.to_bits() & ((1 << BITS) - 1) | 1 << BITS, BITS as i32 - exponent)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{RngSeed, TestRunner};
+
+    use super::*;
+
+    fn with_floats(value: f64) -> Option<i64> {
+        let whole = value as i64;
+        whole.checked_mul(1_000_000)?.checked_add(((value - whole as f64) * 1e6).round() as i64)
+    }
+
+    #[test]
+    fn millionths_are_those_that_float_arithmetic_gives() {
+        let ties = (-5_000_000..5_000_000).prop_map(|halves| f64::from(halves) / 2e6);
+        let sizes = (-1.0..1.0, -90..70).prop_map(|(it, power): (f64, _)| it * 2_f64.powi(power));
+        let limit = (-9..9).prop_map(|step| i64::MAX as f64 / 1e6 + f64::from(step) / 512.0);
+        let values = prop_oneof![any::<f64>(), ties, sizes, limit.clone(), limit.prop_map(|it| -it)];
+        let config = ProptestConfig { cases: 20_000, rng_seed: RngSeed::Fixed(1), ..Default::default() };
+        let agrees = |value: f64| {
+            prop_assert!(!value.is_finite() || millionths(value).ok() == with_floats(value));
+            Ok(())
+        };
+        TestRunner::new(config).run(&values, agrees).unwrap();
+    }
 }

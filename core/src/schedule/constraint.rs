@@ -5,19 +5,22 @@ use crate::catalog::facts::{ExtraRegister, Role};
 use crate::catalog::selector::{AMD_EVENT, ANY_THREAD, CONTROL, EVENT, IN_TXCP};
 use crate::catalog::{FIXED_EQUIVALENTS, ZEN_FAMILY};
 use crate::cpu::Vendor;
-use crate::event::{CorePmu, Event, Raw};
+use crate::event::{Code, CorePmu, Event, Raw};
 use crate::{Counter, CounterSet};
 
 pub(super) const SLOTS_COUNTER: Counter = Counter::Fixed(3);
 pub(super) const SLOTS_CODE: u64 = 0x0400;
 /// With event 0, this umask and those above it stand for the bytes of PERF_METRICS.
-const FIRST_SHARE_UMASK: u8 = 0x80;
+pub(super) const FIRST_SHARE_UMASK: u8 = 0x80;
 const CHECKPOINT_COUNTER: Counter = Counter::General(2);
 
 const AMD_BULLDOZER_FAMILY: u16 = 0x15;
-/// Retired FLOPs can exceed one counter's 15 per cycle. See `amd_get_event_constraints_f17h`.
-const AMD_LARGE_INCREMENT_EVENT: u64 = 0x003;
 pub(super) const EVEN_COUNTERS: u64 = 0x5555_5555;
+
+/// On Zen, retired FLOPs can exceed one counter's 15 per cycle. See `amd_get_event_constraints_f17h`.
+pub(super) const fn is_large_increment(config: u64) -> bool {
+    config & AMD_EVENT == 0x003
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Constraint {
@@ -35,7 +38,7 @@ pub(super) enum Needs {
     SlotShare(u8),
 }
 
-impl Scheduler {
+impl<const PLAIN: bool> Scheduler<PLAIN> {
     pub(super) fn constraint(&self, event: &Event) -> Result<Constraint, ScheduleError> {
         if !event.is_hardware() || event.modifiers.retire_latency() {
             return Err(ScheduleError::NotOnCounters);
@@ -46,14 +49,23 @@ impl Scheduler {
         if event.pmu != CorePmu::Cpu && event.pmu != self.catalog.pmu() {
             return Err(ScheduleError::OtherCore);
         }
-        let event = &self.catalog.select(event).ok_or(ScheduleError::OtherProcessor)?;
-        let mut raw = self.catalog.raw(event).ok_or(ScheduleError::NoCode)?;
+        let (raw, listed) = match event.code {
+            Code::Generated(encodings) => {
+                let own = self.catalog.encoding(encodings).ok_or(ScheduleError::OtherProcessor)?;
+                (Some(own.raw), own.counters)
+            }
+            Code::Raw(raw) => (Some(raw), CounterSet::ALL),
+            Code::Generic(generic) => (self.catalog.generic_code(generic), CounterSet::ALL),
+            _ if PLAIN => (None, CounterSet::ALL),
+            _ => (self.catalog.raw(event), CounterSet::ALL),
+        };
+        let mut raw = raw.ok_or(ScheduleError::NoCode)?;
         raw.config &= !CONTROL;
         let reserved = raw.config & self.catalog.reserved_bits();
         if reserved != 0 {
             return Err(ScheduleError::ReservedBits { bits: reserved });
         }
-        if raw.config1 != 0 && self.registers_for(raw).next().is_none() {
+        if raw.config1 != 0 && (PLAIN || self.registers_for(raw).next().is_none()) {
             return Err(ScheduleError::NoExtraRegister);
         }
 
@@ -61,7 +73,10 @@ impl Scheduler {
             Vendor::Amd => self.amd_needs(raw.config),
             _ => self.intel_needs(raw.config)?,
         };
-        self.restrict(needs, event.counters).map(|needs| Constraint { raw, needs })
+        if PLAIN && !matches!(needs, Needs::OneOf(_)) {
+            return Err(ScheduleError::NoCode);
+        }
+        self.restrict(needs, event.counters & listed).map(|needs| Constraint { raw, needs })
     }
 
     /// Keeps the counters that the event, the core and the caller all allow.
@@ -101,7 +116,7 @@ impl Scheduler {
         if config & IN_TXCP != 0 {
             return Ok(Needs::OneOf(CHECKPOINT_COUNTER.into()));
         }
-        let equivalent = FIXED_EQUIVALENTS.iter().find(|&&(equivalent, _)| equivalent == code);
+        let equivalent = FIXED_EQUIVALENTS.iter().find(|&&(equivalent, _)| u64::from(equivalent) == code);
         let fixed = equivalent.map_or(0, |&(_, index)| 1 << (index & 15));
         Ok(Needs::OneOf(CounterSet::from_masks(u32::MAX, fixed)))
     }
@@ -109,7 +124,7 @@ impl Scheduler {
     fn amd_needs(&self, config: u64) -> Needs {
         let event = config & AMD_EVENT;
         match self.catalog.processor.family {
-            ZEN_FAMILY.. if event == AMD_LARGE_INCREMENT_EVENT => {
+            ZEN_FAMILY.. if is_large_increment(config) => {
                 Needs::PairAt(CounterSet::from_bits(EVEN_COUNTERS))
             }
             // As in `amd_get_event_constraints_f15h`, cache unit events and cycles need counters 0

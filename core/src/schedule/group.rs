@@ -2,21 +2,22 @@
 
 use super::constraint::{Constraint, Needs, SLOTS_COUNTER};
 use super::matching::{MAX_EVENTS, Matching};
+use super::plain::too_few;
 use super::{Placement, ScheduleError, Scheduler};
 use crate::catalog::facts::ExtraRegister;
 use crate::event::{Event, Raw};
 use crate::{Counter, CounterSet};
 
-const FIXED_COUNTERS: u64 = CounterSet::from_masks(0, u16::MAX).bits();
+pub(super) const FIXED_COUNTERS: u64 = CounterSet::from_masks(0, u16::MAX).bits();
 
 /// A group's events by position. Constraints are recomputed when needed, to save stack.
-struct Group<'a, 'e> {
-    scheduler: &'a Scheduler,
+struct Group<'a, 'e, const PLAIN: bool> {
+    scheduler: &'a Scheduler<PLAIN>,
     length: usize,
     event_at: &'a dyn Fn(usize) -> Option<&'e Event>,
 }
 
-impl Scheduler {
+impl<const PLAIN: bool> Scheduler<PLAIN> {
     /// Like [`place`](Self::place), with no arrays. The group has the events that `event_at` gives
     /// for positions below `length`. `emit` is called for each, and only once all are known to fit.
     pub fn place_each<'e>(
@@ -27,6 +28,9 @@ impl Scheduler {
     ) -> Result<(), ScheduleError> {
         if length > MAX_EVENTS {
             return Err(ScheduleError::TooManyEvents { max: MAX_EVENTS });
+        }
+        if PLAIN {
+            return self.place_plain(length, event_at, emit);
         }
         let group = Group { scheduler: self, length, event_at };
         group.check_each_event()?;
@@ -62,7 +66,7 @@ fn resource_of(register: &ExtraRegister) -> u8 {
     (register.address & 63) as u8
 }
 
-impl Group<'_, '_> {
+impl<const PLAIN: bool> Group<'_, '_, PLAIN> {
     fn constraint(&self, at: usize) -> Option<Constraint> {
         self.scheduler.constraint((self.event_at)(at)?).ok()
     }
@@ -93,9 +97,7 @@ impl Group<'_, '_> {
             }
         }
         if pairs == 0 {
-            return self.match_around_pairs(0).map_err(CounterSet::from_bits).map_err(|counters| {
-                ScheduleError::TooFewCounters { events: counters.len() + 1, counters }
-            });
+            return self.match_around_pairs(0).map_err(CounterSet::from_bits).map_err(too_few);
         }
         let next_subset = |&subset: &u64| Some(subset.checked_sub(1)? & candidates);
         core::iter::successors(Some(candidates), next_subset)

@@ -4,9 +4,11 @@ mod constraint;
 mod error;
 mod group;
 mod matching;
+mod plain;
 mod plan;
 
 pub use error::ScheduleError;
+pub use plain::EventSet;
 pub use plan::{Assignment, Plan};
 
 use crate::catalog::Catalog;
@@ -14,10 +16,10 @@ use crate::event::Event;
 use crate::{Counter, CounterSet};
 use constraint::{Needs, SLOTS_COUNTER};
 
-/// Assigns events to one core's counters.
+/// Assigns events to one core's counters. A [`PLAIN`](Scheduler::plain) one takes only plain events.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
-pub struct Scheduler {
+pub struct Scheduler<const PLAIN: bool = false> {
     catalog: Catalog,
     available: CounterSet,
 }
@@ -53,6 +55,14 @@ impl Scheduler {
         Self { catalog: *catalog, available: catalog.counters() }
     }
 
+    /// With `PLAIN`, the same scheduler for the events of a [plain](EventSet::is_plain) set. It has
+    /// no code for any other.
+    pub fn plain<const PLAIN: bool>(self) -> Scheduler<PLAIN> {
+        Scheduler { catalog: self.catalog, available: self.available }
+    }
+}
+
+impl<const PLAIN: bool> Scheduler<PLAIN> {
     /// Leaves out counters that someone else holds, or that are distrusted.
     pub fn avoiding(self, counters: CounterSet) -> Self {
         Self { available: self.available - counters, ..self }

@@ -80,7 +80,7 @@ impl Rust<'_> {
         let about = "The events to count, each once. A vendor's event is absent on other processors.";
         table(f, about, "EVENTS", "truecount_core::event::Event", events)?;
         item(f, "`EVENTS` for `Counters::open`, which then links only what they need.")?;
-        let (set, length) = ("truecount_core::generated::EventSet", self.0.events.len());
+        let (set, length) = ("truecount_core::schedule::EventSet", self.0.events.len());
         writeln!(f, "pub const EVENT_SET: {set}<{length}> = {set}::new(EVENTS);")
     }
 

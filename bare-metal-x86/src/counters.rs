@@ -1,10 +1,10 @@
 //! Counters that own their driver, and run until they are closed.
 
+use truecount_core::Absence;
 use truecount_core::adapter::Disturbances;
 use truecount_core::event::Event;
 use truecount_core::generated::Processor;
 use truecount_core::schedule::{EventSet, ScheduleError};
-use truecount_core::Absence;
 
 use crate::assignment::MAX_EVENTS;
 use crate::reading::{Entry, Reading};
@@ -81,7 +81,11 @@ impl<R: Registers, const N: usize> Counters<R, N> {
     #[inline(never)]
     fn start<const PLAIN: bool>(&mut self, events: &[Event; N]) -> Result<(), ScheduleError> {
         let driver = &mut self.driver;
-        if PLAIN { driver.reset() } else { driver.begin() }
+        if PLAIN {
+            driver.reset()
+        } else {
+            driver.begin()
+        }
         self.smi_count = driver.smi_count();
         driver.program_group::<PLAIN>(&|at| Some((events.get(at)?, false)), &mut self.entries)?;
 
@@ -93,7 +97,9 @@ impl<R: Registers, const N: usize> Counters<R, N> {
             tally.index = first.unwrap_or(0);
             match &self.entries[at] {
                 Ok(reading) if has_shares && reading.counter == SLOTS => {}
-                Ok(it) => (tally.mask, tally.index) = (it.mask(&driver.map), rdpmc_index(it.counter)),
+                Ok(it) => {
+                    (tally.mask, tally.index) = (it.mask(&driver.map), rdpmc_index(it.counter))
+                }
                 Err(why) => self.stamp.absent[at] = Some(*why),
             }
         }

@@ -135,15 +135,11 @@ impl<R: Registers> Driver<R> {
     /// The counters that the driver may write.
     pub(crate) fn free(&self) -> CounterSet {
         let free = self.map.counters - self.usage.held;
-        if Erratum::TsxCorruptsPmc3.affects(&self.cpu) {
-            free - Counter::General(3)
-        } else {
-            free
-        }
+        if Erratum::TsxCorruptsPmc3.affects(&self.cpu) { free - Counter::General(3) } else { free }
     }
 
     pub(crate) fn scheduler(&self, counters: CounterSet) -> Scheduler {
-        Scheduler::new(&self.catalog).avoiding(CounterSet::ALL - counters)
+        Scheduler::on(&self.catalog, counters)
     }
 
     /// The counters that measurements use.
@@ -157,9 +153,13 @@ impl<R: Registers> Driver<R> {
         if self.map.counters.is_empty() && event.is_hardware() {
             return Err(Absence::NoPmu);
         }
-        let scheduler = self.scheduler(self.free() - self.distrusted).plain::<PLAIN>();
-        scheduler.counters_for(event)?;
-        scheduler.avoiding(self.usage.faulting).counters_for(event).or(Err(Absence::Faulted))?;
+        let scheduler = Scheduler::<PLAIN>::on(&self.catalog, self.free() - self.distrusted);
+        let working = scheduler.counters_for(event)? - self.usage.faulting;
+        // A merged pair needs its upper counter to work too.
+        let lacks_a_pair = || scheduler.avoiding(self.usage.faulting).counters_for(event).is_err();
+        if working.is_empty() || !PLAIN && lacks_a_pair() {
+            return Err(Absence::Faulted);
+        }
         check_modifiers(event)
     }
 

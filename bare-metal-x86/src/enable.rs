@@ -29,15 +29,16 @@ impl EnableRegisters {
         self.inner.iter().chain(&self.outer)
     }
 
-    pub fn get(&self, address: u32) -> Option<&EnableRegister> {
-        self.iter().find(|register| register.address == address)
+    /// The flags that a start sets in the global control, where that is the only register.
+    pub fn inner_bits(&self) -> u64 {
+        self.inner.map_or(0, |register| register.on & !register.off)
     }
 
     /// Adds a register, or replaces the one at its address.
     pub fn set(&mut self, register: EnableRegister) -> Result<(), Absence> {
         let inner = self.inner.get_or_insert(register);
-        let mut all = core::iter::once(inner).chain(&mut self.outer);
-        match all.find(|known| known.address == register.address) {
+        let is_it = |known: &&mut EnableRegister| known.address == register.address;
+        match Some(inner).filter(is_it).or_else(|| self.outer.iter_mut().find(is_it)) {
             Some(known) => *known = register,
             None => self.outer.push(register).map_err(|_| Absence::NoResources)?,
         }

@@ -2,7 +2,7 @@
 
 use truecount_core::adapter::{Disturbances, EnableFlags};
 use truecount_core::event::Event;
-use truecount_core::schedule::{Placement, ScheduleError};
+use truecount_core::schedule::{Placement, ScheduleError, Scheduler};
 use truecount_core::{Absence, Count, CounterSet};
 
 use crate::assignment::{MAX_EVENTS, is_chosen};
@@ -67,7 +67,7 @@ impl<R: Registers> Driver<R> {
             }
         }
         let event_at = |at| Some(requests(at).filter(|_| is_chosen(countable, at))?.0);
-        let scheduler = self.scheduler(self.trusted()).plain::<PLAIN>();
+        let scheduler = Scheduler::<PLAIN>::on(&self.catalog, self.trusted());
         scheduler.place_each(entries.len(), &event_at, &mut |at, placement| {
             if let (Some(entry), Some(request)) = (entries.get_mut(at), requests(at)) {
                 *entry = self.prepare(&placement, request);

@@ -1,19 +1,7 @@
 //! Performance counters on bare x86 machines, programmed through their MSRs from ring 0.
 //!
-//! The crate drives Intel's architectural PMU, versions 1 to 6, and AMD's core counters, with no
-//! allocator. It re-exports what counting needs from [`truecount_core`], so it can be a kernel's
-//! only dependency.
-//!
-//! - [`Registers`] reaches the processor. A kernel uses [`Native`], or its own implementation if
-//!   it can recover from a #GP.
-//! - [`Driver`] is one CPU's PMU. It leaves alone the counters that firmware is using, works
-//!   around the core's [`Errata`], and implements [`Pmu`], which `truecount-workloads` checks.
-//! - [`Group`] counts events over regions of code. Each [`Count`] is a number or an [`Absence`],
-//!   and [`metric`] evaluates formulas over them.
-//! - [`Interrupt`] connects the host's overflow handler, so that [`Tracer`] can sample.
-//!
 //! ```
-//! use truecount_x86::{Absence, Count, Driver, Pmu};
+//! use truecount_x86::{Counters, Driver, Generic};
 //! # use truecount_model::{Cpuid, Processor};
 //! # use truecount_x86::{Fault, Registers};
 //! # struct Model(core::cell::RefCell<Processor>);
@@ -28,16 +16,25 @@
 //! # let run_loop = |iterations| registers.0.borrow_mut().run_loop(iterations);
 //!
 //! // Here `registers` is a model of a Haswell. In ring 0, pass `unsafe { Native::new() }`.
-//! let mut driver = Driver::new(registers);
-//! let events = [driver.catalog().event("instructions")?, driver.catalog().event("branches")?];
-//!
-//! let mut group = driver.open(&events)?;
-//! group.measure(|| run_loop(1000)); // Each iteration is two instructions, one of them a branch.
-//! let mut counts = [Count::Absent(Absence::NotCounted); 2];
-//! group.read(&mut counts);
-//! assert_eq!(counts, [Count::Measured(2000), Count::Measured(1000)]);
+//! let driver = Driver::detect(registers)?;
+//! let mut counters = Counters::open(driver, [Generic::Instructions, Generic::Branches])?;
+//! let [instructions, branches] = *counters.measure(|| run_loop(1000));
+//! assert_eq!(format!("{instructions}, {}", instructions / branches), "2000, 2.000");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! The crate drives Intel's architectural PMU, versions 1 to 6, and AMD's core counters, with no
+//! allocator. It re-exports [`truecount_core`], so it can be a kernel's only dependency.
+//!
+//! - [`Registers`] reaches the processor. A kernel uses [`Native`], or its own implementation if
+//!   it can recover from a #GP.
+//! - [`Driver`] is one CPU's PMU. It leaves alone the counters that firmware is using, works
+//!   around the core's [`Errata`], and implements [`Pmu`], which `truecount-workloads` checks.
+//! - [`Counters`] own the driver and keep running, for per-CPU data. Two [`Snapshot`]s subtract.
+//! - [`Group`] borrows the driver, and counts only between a start and a stop.
+//! - Each [`Count`] is a number or an [`Absence`]. [`metric`] evaluates formulas over them, and
+//!   [`include_tables!`] takes in those that a `build.rs` compiled.
+//! - [`Interrupt`] connects the host's overflow handler, so that [`Tracer`] can sample.
 //!
 //! It does not drive PEBS, IBS, Zen 3's branch sampling, uncore PMUs or the Pentium 4's PMU. It does
 //! not multiplex: [`Pmu::measure`] runs the workload once for each group of events that fits.
@@ -78,9 +75,9 @@ pub use native::Native;
 pub use registers::{Fault, Registers, SetUp};
 pub use snapshot::{Counts, Snapshot};
 pub use truecount_core;
+pub use truecount_core::adapter::{Disturbances, Pmu, Tracer};
 pub use truecount_core::event::Generic;
 pub use truecount_core::schedule::EventSet;
-pub use truecount_core::adapter::{Disturbances, Pmu, Tracer};
 pub use truecount_core::trace::{TraceBuffer, Traced};
 pub use truecount_core::{Absence, Count, Counter, CounterSet, metric};
 pub use truecount_core::{catalog::Catalog, event::Event, schedule::ScheduleError};

@@ -86,7 +86,7 @@ impl<R: Registers> Driver<R> {
             return Ok(());
         };
         let off = self.change(address, bits, 0)?;
-        let earlier = self.enables.get(address).map_or(0, |register| register.on & !register.off);
+        let earlier = self.enables.inner_bits();
         self.enables.set(EnableRegister {
             address,
             on: off | earlier & !bits | when(enable, bits),

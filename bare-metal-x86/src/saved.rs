@@ -65,7 +65,8 @@ impl SavedControls {
 pub struct SavedCounts {
     saved: CounterSet,
     values: [u64; (MAX_GENERAL + MAX_FIXED) as usize],
-    perf_metrics: Option<u64>,
+    /// As bytes, since `Result` would share a word-sized tag and then move the driver in pieces.
+    perf_metrics: Option<[u8; 8]>,
 }
 
 impl SavedCounts {
@@ -89,7 +90,7 @@ impl SavedCounts {
         *self.value(counter).ok_or(Fault)? = map.read_count(registers, counter)?;
         self.saved = self.saved | counter;
         if counter == SLOTS && map.has_perf_metrics {
-            self.perf_metrics = registers.read_msr(msr::PERF_METRICS).ok();
+            self.perf_metrics = registers.read_msr(msr::PERF_METRICS).ok().map(u64::to_ne_bytes);
         }
         Ok(())
     }
@@ -105,7 +106,7 @@ impl SavedCounts {
         }
         let perf_metrics = self.perf_metrics.take().filter(|_| counters.contains(SLOTS));
         if let Some(value) = perf_metrics {
-            let _ = registers.write_msr(msr::PERF_METRICS, value);
+            let _ = registers.write_msr(msr::PERF_METRICS, u64::from_ne_bytes(value));
         }
         let ours = counters.bits() | when(perf_metrics.is_some(), global::PERF_METRICS);
         if ours != 0 {

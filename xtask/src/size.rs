@@ -5,18 +5,27 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use tempfile::NamedTempFile;
 use xshell::cmd;
 
+use crate::ffi::Library;
 use crate::image::{MANIFEST, TARGET};
 use crate::{emulate, toolchain, tools};
 
+/// The program around the C example of docs/embedding.md.
+pub const C_EXAMPLE: &str = "bare-metal-x86/examples/c-kernel/region.c";
 const MICROCONTROLLER: &str = "thumbv7em-none-eabihf";
 const MAX_INSTRUCTIONS: &str = "2000000000";
 
 /// Each figure's key, and the most that it may be.
-pub const BOUNDS: [(&str, u64); 7] = [
+pub const BOUNDS: [(&str, u64); 12] = [
     ("evaluator_bytes", 4096),
     ("firmware_bytes", 65_536),
+    ("generated_firmware_bytes", 16_384),
+    ("c_example_bytes", 65_536),
+    ("snapshot_instructions", 40),
+    ("snapshot_stack_bytes", 256),
+    ("open_stack_bytes", 8192),
     ("evaluate_stack_bytes", 1024),
     ("compile_stack_bytes", 16_384),
     ("empty_region_instructions", 12),
@@ -50,9 +59,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 /// The figures, in the order of [`BOUNDS`].
 pub fn measure() -> Result<Vec<(&'static str, u64)>> {
     tools::need(&[("nm", "binutils")])?;
-    let firmware = build("firmware", TARGET, "allow-panics")?;
-    ensure!(boot(&firmware, "haswell")?.contains("finished=1"), "the firmware did not finish");
-
+    let firmware_bytes = |name: &str| {
+        let firmware = build(name, TARGET, "allow-panics")?;
+        ensure!(boot(&firmware, "haswell")?.contains("finished=1"), "{name} did not finish");
+        loaded_bytes(&firmware)
+    };
     let probed = boot(&build("probe", TARGET, "allow-panics")?, "haswell")?;
     let probed: BTreeMap<_, _> = probed.lines().filter_map(|line| line.split_once('=')).collect();
     let figure = |name: &str| -> Result<u64> {
@@ -61,7 +72,12 @@ pub fn measure() -> Result<Vec<(&'static str, u64)>> {
     };
     let figures = [
         evaluator_bytes()?,
-        loaded_bytes(&firmware)?,
+        firmware_bytes("firmware")?,
+        firmware_bytes("generated")?,
+        c_example_bytes()?,
+        figure("snapshot_instructions")?,
+        figure("snapshot_stack_bytes")?,
+        figure("open_stack_bytes")?,
         figure("evaluate_stack_bytes")?,
         figure("compile_stack_bytes")?,
         figure("measure")?.max(figure("count")?).max(figure("start_stop")?),
@@ -90,6 +106,23 @@ pub fn build(program: &str, target: &str, features: &str) -> Result<PathBuf> {
 pub fn boot(kernel: &Path, cpu: &str) -> Result<String> {
     let (sh, emulator) = (tools::shell()?, emulate::program()?);
     Ok(cmd!(sh, "{emulator} {kernel} --cpu {cpu} --limit {MAX_INSTRUCTIONS}").quiet().read()?)
+}
+
+/// Links the docs' C example as they say to, with the library that has every catalog.
+fn c_example_bytes() -> Result<u64> {
+    tools::need(&[("gcc", "gcc")])?;
+    let (sh, Library { folder, archive, .. }) = (tools::shell()?, Library::shared()?);
+    let (kernel, boot_files) =
+        (NamedTempFile::new()?.into_temp_path(), "bare-metal-x86/examples/boot");
+    cmd!(sh, "gcc -O2 -ffreestanding -mgeneral-regs-only -mno-red-zone -fno-pie -nostdlib -static")
+        .arg("-Wl,--gc-sections,--build-id=none,-z,noexecstack")
+        .args(["-T", &format!("{boot_files}/link.ld"), C_EXAMPLE, &format!("{boot_files}/boot.s")])
+        .args([Path::new("-I"), folder, archive, Path::new("-o"), &kernel])
+        .quiet()
+        .run()?;
+    let log = boot(&kernel, "haswell")?;
+    ensure!(log.starts_with("instructions: 2000"), "the C example printed:\n{log}");
+    loaded_bytes(&kernel)
 }
 
 /// Code, constants and initialised data: what takes room in flash.

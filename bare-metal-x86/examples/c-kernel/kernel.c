@@ -90,14 +90,21 @@ static void print_metric(truecount_text name, truecount_number number) {
 
 static void evaluate_metrics(void) {
     const truecount_program program = {metrics_program, sizeof metrics_program};
-    truecount_event events[METRICS_SLOTS];
-    truecount_count counts[METRICS_SLOTS];
+    truecount_group group;
+    truecount_count counts[METRICS_COUNTS];
     truecount_value values[METRICS_METRICS];
     uint8_t scratch[METRICS_SCRATCH_BYTES];
-    if (!is_ok(truecount_program_events(&pmu, program, events, METRICS_SLOTS)) ||
-        !is_ok(truecount_measure(&pmu, events, counts, METRICS_SLOTS, spin, NULL, NULL)) ||
-        !is_ok(truecount_evaluate(program, counts, METRICS_SLOTS, values, METRICS_METRICS, scratch,
-                                  sizeof scratch)))
+    if (!is_ok(truecount_open_generated(&pmu, &group, program)))
+        return;
+
+    truecount_start(&group);
+    spin(NULL);
+    truecount_stop(&group);
+
+    truecount_read(&group, counts, METRICS_COUNTS, NULL);
+    truecount_close(&group);
+    if (!is_ok(truecount_evaluate_generated(&pmu, program, counts, METRICS_COUNTS, values,
+                                            METRICS_METRICS, scratch, sizeof scratch)))
         return;
     for (size_t metric = 0; metric < METRICS_METRICS; metric++)
         print_metric(truecount_metric_name(program, metric), values[metric].scaled);

@@ -39,7 +39,9 @@ pub unsafe extern "C" fn truecount_open_generated(
     program: truecount_program,
 ) -> truecount_status {
     // SAFETY: the caller vouches for the pointers.
-    status_of(|| unsafe { open_with(pmu, group, |processor| Ok(table(program)?.events(processor))) })
+    status_of(|| unsafe {
+        open_with(pmu, group, |processor| Ok(table(program)?.events(processor)))
+    })
 }
 
 /// Gives the `PREFIX_EVENTS` events of a generated table, for `truecount_measure`. They have the
@@ -100,7 +102,8 @@ pub unsafe extern "C" fn truecount_evaluate_generated(
     status_of(|| unsafe {
         let values = pointer::filled(values, metrics, NO_VALUE)?;
         let (table, counts) = (table(program)?, pointer::array(counts, length)?);
-        let formulas = table.formulas(&catalog_of(pmu)?.processor()).ok_or(TRUECOUNT_BAD_PROGRAM)?;
+        let formulas =
+            table.formulas(&catalog_of(pmu)?.processor()).ok_or(TRUECOUNT_BAD_PROGRAM)?;
         let (program, needed) = (formulas.program, packed::scratch_bytes(&formulas.program));
         if length != table.counts() {
             return Err(TRUECOUNT_BAD_ARGUMENT);

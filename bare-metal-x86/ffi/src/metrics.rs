@@ -132,7 +132,10 @@ unsafe fn view<'a>(program: truecount_program) -> Result<Program<'a>, truecount_
 /// The bytes must last for `'a`.
 unsafe fn output<'a>(program: truecount_program, metric: usize) -> Option<Output<'a>> {
     // SAFETY: the caller's promise.
-    unsafe { table(program).map_or(view(program).ok().and_then(|it| it.output(metric)), |it| it.metric(metric)) }
+    unsafe {
+        table(program)
+            .map_or(view(program).ok().and_then(|it| it.output(metric)), |it| it.metric(metric))
+    }
 }
 
 fn text_of(text: Option<&str>) -> truecount_text {

@@ -3,9 +3,9 @@
 use core::ffi::c_char;
 use core::mem::MaybeUninit;
 
-use truecount_core::{Absence, CounterSet};
 use truecount_core::adapter::Pmu;
 use truecount_core::catalog::Catalog;
+use truecount_core::{Absence, CounterSet};
 use truecount_x86::Driver;
 
 use crate::host::Host;
@@ -73,7 +73,11 @@ pub(crate) unsafe fn catalog_of(pmu: *const truecount_pmu) -> Result<Catalog, tr
     let state = pmu.cast::<State>();
     // SAFETY: the memory is valid, and the magic number shows that `truecount_init` filled it.
     unsafe {
-        if (*state).magic == magic_for(state) { Ok((*state).catalog) } else { Err(TRUECOUNT_NOT_READY) }
+        if (*state).magic == magic_for(state) {
+            Ok((*state).catalog)
+        } else {
+            Err(TRUECOUNT_NOT_READY)
+        }
     }
 }
 

@@ -10,6 +10,7 @@ use std::ptr::{null, null_mut};
 
 use truecount_core::metric::{Compiler, Metric};
 use truecount_ffi::*;
+use truecount_import::generate::Build;
 use truecount_model::{Cpuid, Processor};
 
 /// A PMU on a model, both at fixed addresses.
@@ -262,4 +263,83 @@ fn verify_names_a_broken_counter_and_refuses_what_it_cannot_run() {
     assert_eq!(verify(checks), TRUECOUNT_OK);
     assert_eq!(failed, ["read-back pmc1"]);
     assert_eq!((summary.passed, summary.failed, summary.distrusted), (6, 1, 0b10));
+}
+
+fn generated(build: Build<'_>) -> truecount_program {
+    let bytes = build.compile(&mut |warning| panic!("{warning}")).unwrap().packed().leak();
+    truecount_program { bytes: bytes.as_ptr(), length: bytes.len() }
+}
+
+#[test]
+fn generated_tables_give_each_processor_its_own_metrics_and_others_no_number() {
+    let build = Build::new().cpus("haswell,sapphirerapids").input("jobs");
+    let build = build.metrics("itlb_walk_cycle_percent").formula("per_job", "branches / jobs");
+    let program = generated(build);
+    let (ok, other) = (TRUECOUNT_OK, TRUECOUNT_OTHER_PROCESSOR);
+    // The events are Haswell's walk cycles, cycles, branches, and Sapphire Rapids' walk cycles.
+    for (name, statuses, walks) in [
+        ("haswell", [ok, ok, ok, other], ok),
+        ("sapphirerapids", [other, ok, ok, ok], ok),
+        ("amdzen4", [other, ok, ok, other], other),
+    ] {
+        let rig = ModelPmu::new(name);
+        let (mut counts, mut scratch) = ([counted(0); 5], [0_u8; 257]);
+        let (mut group, mut values): (_, [truecount_value; 2]) = unsafe { zeroed() };
+        // The scratch memory needs no alignment.
+        let (scratch, results) = (scratch[1..].as_mut_ptr().cast(), values.as_mut_ptr());
+        let evaluate = |counts: &[truecount_count]| unsafe {
+            let (first, length) = (counts.as_ptr(), counts.len());
+            truecount_evaluate_generated(rig.pmu, program, first, length, results, 2, scratch, 256)
+        };
+        unsafe {
+            assert_eq!(truecount_open_generated(rig.pmu, &mut group, program), ok);
+            truecount_start(&mut group);
+            fifty_iterations(rig.context());
+            truecount_stop(&mut group);
+            truecount_read(&mut group, counts.as_mut_ptr(), 5, null_mut());
+            assert_eq!(counts.map(|count| count.status)[..4], statuses, "{name}");
+            assert_eq!(evaluate(&counts[..4]), TRUECOUNT_BAD_ARGUMENT);
+            assert_eq!(evaluate(&counts), ok);
+            let per_job = results.add(1).read();
+            assert_eq!((per_job.value.status, per_job.missing_slot), (TRUECOUNT_COUNT_MISSING, 4));
+            counts[4] = counted(4);
+            assert_eq!(evaluate(&counts), ok);
+            truecount_close(&mut group);
+        }
+        assert_eq!(values.map(|it| it.value.status), [walks, ok], "{name}");
+        assert_eq!(values[1].value.millionths, 12_500_000, "{name}");
+    }
+    assert_eq!(unsafe { truecount_metric_name(program, 1) }.length, "per_job".len());
+    assert_eq!(unsafe { truecount_program_size(program, &mut zeroed()) }, TRUECOUNT_BAD_PROGRAM);
+}
+
+#[test]
+fn a_programs_events_are_absent_on_another_processor_that_has_their_names() {
+    let program =
+        generated(Build::new().cpus("haswell").formula("m", "UOPS_ISSUED.ANY / branches"));
+    for (name, status) in [("haswell", TRUECOUNT_OK), ("skylake", TRUECOUNT_OTHER_PROCESSOR)] {
+        let rig = ModelPmu::new(name);
+        assert_eq!(rig.lookup(c"UOPS_ISSUED.ANY").0, TRUECOUNT_OK);
+        let [mut of_slots, mut of_table]: [[truecount_event; 2]; 2] = unsafe { zeroed() };
+        unsafe {
+            truecount_program_events(rig.pmu, program, of_slots.as_mut_ptr(), 2);
+            truecount_generated_events(rig.pmu, program, of_table.as_mut_ptr(), 2);
+        }
+        for counts in [rig.measure(of_slots), rig.measure(of_table)] {
+            assert_eq!((counts[0].status, counts[1]), (status, counted(50)), "{name}");
+        }
+    }
+}
+
+#[test]
+fn the_generic_lookup_takes_generic_names_alone() {
+    let rig = ModelPmu::new("haswell");
+    let lookup = |name: &CStr| unsafe {
+        let mut event = zeroed();
+        (truecount_lookup_generic(rig.pmu, name.as_ptr(), &mut event), event)
+    };
+    let [(found, branches), (unknown, raw)] = [c"Branch-Instructions", c"r00c4"].map(lookup);
+    assert_eq!([found, unknown], [TRUECOUNT_OK, TRUECOUNT_UNKNOWN_NAME]);
+    let [branches, raw] = rig.measure([branches, raw]);
+    assert_eq!((branches, raw.status), (counted(50), TRUECOUNT_NOT_SUPPORTED));
 }

@@ -8,10 +8,15 @@ global_asm!(include_str!("../../examples/boot/boot.s"), options(att_syntax, raw)
 
 const COM1: u16 = 0x3f8;
 
-/// The driver of the one CPU.
-pub fn driver() -> Driver<Native> {
+/// The registers of the one CPU.
+pub fn registers() -> Native {
     // SAFETY: these programs run in ring 0.
-    Driver::new(unsafe { Native::new() })
+    unsafe { Native::new() }
+}
+
+/// Its driver.
+pub fn driver() -> Driver<Native> {
+    Driver::new(registers())
 }
 
 /// Prints `name=value`, or `name=` where there is none.

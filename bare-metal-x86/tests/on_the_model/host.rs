@@ -1,6 +1,6 @@
 //! A model processor, and the few things that a host kernel does for the driver.
 
-use std::cell::{RefCell, RefMut};
+use std::cell::{Cell, RefCell, RefMut};
 
 use truecount_core::adapter::{Disturbances, Pmu};
 use truecount_core::event::Event;
@@ -15,6 +15,7 @@ pub const UNSET: Count = Count::Absent(Absence::NotRecorded);
 pub struct Host {
     cpu: RefCell<Processor>,
     interrupt: &'static Interrupt,
+    pub rdpmc_faults: Cell<bool>,
 }
 
 /// Every processor that the model knows and that has a PMU.
@@ -40,7 +41,11 @@ impl Host {
     }
 
     pub fn new(cpuid: Cpuid, interrupt: Interrupt) -> Self {
-        Self { cpu: RefCell::new(Processor::new(cpuid)), interrupt: Box::leak(Box::new(interrupt)) }
+        Self {
+            cpu: RefCell::new(Processor::new(cpuid)),
+            interrupt: Box::leak(Box::new(interrupt)),
+            rdpmc_faults: Cell::new(false),
+        }
     }
 
     pub fn cpu(&self) -> RefMut<'_, Processor> {
@@ -107,7 +112,7 @@ impl Registers for &Host {
     }
 
     fn read_pmc(&self, index: u32) -> Result<u64, Fault> {
-        self.cpu().read_pmc(index).map_err(|_| Fault)
+        self.cpu().read_pmc(index).ok().filter(|_| !self.rdpmc_faults.get()).ok_or(Fault)
     }
 
     fn read_tsc(&self) -> u64 {

@@ -4,6 +4,7 @@ mod branches;
 mod counting;
 mod guests;
 mod host;
+mod owned;
 mod reference;
 mod sharing;
 mod single;

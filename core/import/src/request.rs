@@ -78,7 +78,8 @@ impl<'a> MetricRequest<'a> {
         self.constants.iter().for_each(|&(name, value)| selection.set(name, value));
         let all = (self.server_only && self.names.is_empty()).then_some("all");
         let words = self.names.iter().copied().filter(|word| !word.is_empty()).chain(all);
-        let unknown = words.filter_map(|word| Some((word, selection.choose(word).err()?))).collect();
+        let unknown =
+            words.filter_map(|word| Some((word, selection.choose(word).err()?))).collect();
         selection.retain(|metric| metric.server || !self.server_only);
         selection.choose_own();
         Ok((selection, unknown))

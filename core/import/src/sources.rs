@@ -56,7 +56,11 @@ impl Sources {
         let of_type = |&core: &Catalog| {
             Ok(Self { is_one_core_type: true, ..Self::with_cores(Some(cpu), vec![core], paths)? })
         };
-        if whole.cores.len() == 1 { Ok(vec![whole]) } else { whole.cores.iter().map(of_type).collect() }
+        if whole.cores.len() == 1 {
+            Ok(vec![whole])
+        } else {
+            whole.cores.iter().map(of_type).collect()
+        }
     }
 
     /// The metric as these sources have it. One core type keeps only its own, and without a PMU.

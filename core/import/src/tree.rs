@@ -90,7 +90,8 @@ fn mapfile(root: &Path) -> Result<Vec<csv::StringRecord>, Error> {
 pub(crate) fn may_be_for(path: &Path, cpu: &str) -> bool {
     let first = sources(path, None).ok().and_then(|sources| sources.into_iter().next());
     let processors = first.and_then(|source| Processors::of(&source.path));
-    processors.is_none_or(|processors| processors.include(&cpu.to_lowercase()) || processors.include(cpu))
+    processors
+        .is_none_or(|processors| processors.include(&cpu.to_lowercase()) || processors.include(cpu))
 }
 
 /// The processors that a vendor's file is for.

@@ -19,6 +19,14 @@ const INTEL: [(&str, u16, Option<Generic>); 13] = [
     ("arch.lbr_inserts", 0x01e4, None),
 ];
 
+/// The generic events that have one code on all of AMD's designs.
+const AMD: [(Generic, u8); 4] = [
+    (Generic::Cycles, 0x76),
+    (Generic::Instructions, 0xc0),
+    (Generic::Branches, 0xc2),
+    (Generic::BranchMisses, 0xc3),
+];
+
 /// What Intel's first three fixed counters count, in their order.
 const FIXED: [(&str, Generic); 3] = [
     ("fixed.instructions_retired", Generic::Instructions),
@@ -67,11 +75,5 @@ pub(super) fn intel_code(event: Generic, present: u16) -> Option<u64> {
 }
 
 pub(super) fn amd_code(event: Generic) -> Option<u64> {
-    match event {
-        Generic::Cycles => Some(0x76),
-        Generic::Instructions => Some(0xc0),
-        Generic::Branches => Some(0xc2),
-        Generic::BranchMisses => Some(0xc3),
-        _ => None,
-    }
+    AMD.iter().find(|row| row.0 == event).map(|row| row.1.into())
 }

@@ -44,8 +44,6 @@ pub(crate) struct Core {
     position: u8,
     pub microarch: Microarch,
     pub pmu: CorePmu,
-    pub slot_shares: u8,
-    pub legacy_lbr_depth: u8,
     /// Bit n for the quirk numbered n.
     quirks: u16,
     /// Bit n for row n of `GENERIC`.
@@ -149,8 +147,6 @@ static CORES: [Core; LENGTHS.0] = for_each_core!(|at, catalog, core| {
         position: at as u8,
         microarch: catalog.designs[core],
         pmu: if catalog.designs.len() == 1 { CorePmu::Cpu } else { HYBRID_PMUS[core] },
-        slot_shares: facts.slot_shares,
-        legacy_lbr_depth: facts.legacy_lbr_depth,
         quirks,
         generic,
     }
@@ -204,7 +200,8 @@ impl Core {
     /// The design's own code for a generic event.
     pub(super) fn code_of(&self, event: Generic) -> Option<u64> {
         let mut rows = GENERIC.iter().zip(0..u16::BITS);
-        rows.find(|&(row, bit)| row.0 == event && self.generic >> bit & 1 == 1).map(|(row, _)| row.1)
+        rows.find(|&(row, bit)| row.0 == event && self.generic >> bit & 1 == 1)
+            .map(|(row, _)| row.1)
     }
 
     pub(super) fn name(&self) -> &'static str {
@@ -219,7 +216,7 @@ impl Core {
         Table(TABLES.get(usize::from(self.position)).unwrap_or(&""))
     }
 
-    pub(super) fn facts(&self) -> Option<&'static Facts> {
+    pub fn facts(&self) -> Option<&'static Facts> {
         FACTS.get(usize::from(self.position)).copied()
     }
 }

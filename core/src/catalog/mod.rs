@@ -19,8 +19,8 @@ mod tests;
 
 pub(crate) use architectural::FIXED_EQUIVALENTS;
 pub use architectural::architectural_event;
-pub(crate) use index::Core;
 pub use facts::{ExtraRegister, Quirk};
+pub(crate) use index::Core;
 pub use microarch::Microarch;
 pub use table::Name;
 
@@ -222,13 +222,22 @@ impl Catalog {
     pub fn multiply_latency(&self) -> u8 {
         // Other cores without a catalog take 3 to 6 cycles.
         let unknown =
-            if (self.processor.vendor, self.processor.family) == (Vendor::Intel, NETBURST_FAMILY) { 10 } else { 5 };
+            if (self.processor.vendor, self.processor.family) == (Vendor::Intel, NETBURST_FAMILY) {
+                10
+            } else {
+                5
+            };
         self.facts.map_or(unknown, |facts| facts.multiply_latency)
     }
 
     /// How many physically contiguous 4 KiB pages one TLB entry of an x86 core can cover.
     pub fn pages_per_tlb_entry(&self) -> usize {
-        let unknown = if self.processor.vendor == Vendor::Amd && self.processor.family >= ZEN_FAMILY { 8 } else { 1 };
+        let unknown = if self.processor.vendor == Vendor::Amd && self.processor.family >= ZEN_FAMILY
+        {
+            8
+        } else {
+            1
+        };
         self.facts.map_or(unknown, |facts| facts.pages_per_tlb_entry.into())
     }
 
@@ -364,7 +373,10 @@ fn processor_of(identity: &Identity, pmu: CorePmu, architectural_events: u16) ->
 impl fmt::Debug for Catalog {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Catalog");
-        fields.field("name", &self.name()).field("pmu", &self.pmu()).field("counters", &self.counters);
+        fields
+            .field("name", &self.name())
+            .field("pmu", &self.pmu())
+            .field("counters", &self.counters);
         fields.finish_non_exhaustive()
     }
 }

@@ -82,7 +82,8 @@ impl Catalog {
         {
             return Ok(Some(self.constrained(code)));
         }
-        let listed = architectural::events(self.processor.architectural_events).chain(self.aliases());
+        let listed =
+            architectural::events(self.processor.architectural_events).chain(self.aliases());
         for (known, code) in listed {
             if is_named(known) {
                 return Ok(Some(self.constrained(code.ok_or(Problem::NoRawCode)?)));

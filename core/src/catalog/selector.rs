@@ -56,14 +56,12 @@ impl Catalog {
 
     /// The selector bits that would raise #GP, or mean something else, on this core.
     pub(crate) fn reserved_bits(&self) -> u64 {
-        let optional = [
-            (ANY_THREAD, self.any_thread),
-            (IN_TX | IN_TXCP, self.tsx),
-            (UMASK2 | EQUALS, self.wide_selector),
-            (AMD_EVENT, self.processor.vendor == Vendor::Amd),
-        ];
+        let when = |present, bits| if present { bits } else { 0 };
         let always = EVENT | UMASK | EDGE | PIN_CONTROL | INVERT | COUNTER_MASK | CONTROL;
-        let present = optional.into_iter().filter(|&(_, present)| present);
-        !present.fold(always, |all, (bits, _)| all | bits)
+        !(always
+            | when(self.any_thread, ANY_THREAD)
+            | when(self.tsx, IN_TX | IN_TXCP)
+            | when(self.wide_selector, UMASK2 | EQUALS)
+            | when(self.processor.vendor == Vendor::Amd, AMD_EVENT))
     }
 }

@@ -284,7 +284,7 @@ impl Cpu {
     /// The depth of the LBR stack. A hypervisor may still offer none.
     pub fn lbr_depth(&self) -> Option<u8> {
         let depth = match self.enumerated_lbr_depth {
-            0 => Core::of(self)?.legacy_lbr_depth,
+            0 => Core::of(self)?.facts()?.legacy_lbr_depth,
             depth => depth,
         };
         (depth > 0).then_some(depth)

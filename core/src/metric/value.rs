@@ -178,7 +178,10 @@ impl Value {
     /// [`Count`]s.
     pub fn absence(self) -> Option<Absence> {
         let cause = (self.value.to_bits() & CAUSE) >> CAUSE.trailing_zeros();
-        Absence::ALL.get((cause as usize).checked_sub(1)?).copied().filter(|_| is_absent(self.value))
+        Absence::ALL
+            .get((cause as usize).checked_sub(1)?)
+            .copied()
+            .filter(|_| is_absent(self.value))
     }
 
     /// The result in the metric's unit: 12.5 for 0.125 with a `ScaleUnit` of `100%`.
@@ -295,8 +298,10 @@ mod tests {
         let ties = (-5_000_000..5_000_000).prop_map(|halves| f64::from(halves) / 2e6);
         let sizes = (-1.0..1.0, -90..70).prop_map(|(it, power): (f64, _)| it * 2_f64.powi(power));
         let limit = (-9..9).prop_map(|step| i64::MAX as f64 / 1e6 + f64::from(step) / 512.0);
-        let values = prop_oneof![any::<f64>(), ties, sizes, limit.clone(), limit.prop_map(|it| -it)];
-        let config = ProptestConfig { cases: 20_000, rng_seed: RngSeed::Fixed(1), ..Default::default() };
+        let values =
+            prop_oneof![any::<f64>(), ties, sizes, limit.clone(), limit.prop_map(|it| -it)];
+        let config =
+            ProptestConfig { cases: 20_000, rng_seed: RngSeed::Fixed(1), ..Default::default() };
         let agrees = |value: f64| {
             prop_assert!(!value.is_finite() || millionths(value).ok() == with_floats(value));
             Ok(())

@@ -105,7 +105,7 @@ impl<const PLAIN: bool> Scheduler<PLAIN> {
         let code = config & !ANY_THREAD;
         if config & EVENT == 0 && config & 0xff00 != 0 {
             let umask = u8::try_from(code >> 8).map_err(|_| ScheduleError::FilterOnFixedCounter)?;
-            let shares = self.catalog.core.map_or(8, |core| core.slot_shares);
+            let shares = self.catalog.facts.map_or(8, |facts| facts.slot_shares);
             return match umask.checked_sub(FIRST_SHARE_UMASK) {
                 Some(byte) if byte < shares => Ok(Needs::SlotShare(byte)),
                 Some(_) => Err(ScheduleError::NoCode),
@@ -116,7 +116,8 @@ impl<const PLAIN: bool> Scheduler<PLAIN> {
         if config & IN_TXCP != 0 {
             return Ok(Needs::OneOf(CHECKPOINT_COUNTER.into()));
         }
-        let equivalent = FIXED_EQUIVALENTS.iter().find(|&&(equivalent, _)| u64::from(equivalent) == code);
+        let equivalent =
+            FIXED_EQUIVALENTS.iter().find(|&&(equivalent, _)| u64::from(equivalent) == code);
         let fixed = equivalent.map_or(0, |&(_, index)| 1 << (index & 15));
         Ok(Needs::OneOf(CounterSet::from_masks(u32::MAX, fixed)))
     }

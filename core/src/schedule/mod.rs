@@ -16,7 +16,8 @@ use crate::event::Event;
 use crate::{Counter, CounterSet};
 use constraint::{Needs, SLOTS_COUNTER};
 
-/// Assigns events to one core's counters. A [`PLAIN`](Scheduler::plain) one takes only plain events.
+/// Assigns events to one core's counters. With `PLAIN` it takes only the events of a
+/// [plain](EventSet::is_plain) set, and links no code for others.
 #[derive(Clone, Copy, Debug)]
 #[cfg_attr(feature = "defmt", derive(defmt::Format))]
 pub struct Scheduler<const PLAIN: bool = false> {
@@ -54,15 +55,14 @@ impl Scheduler {
     pub fn new(catalog: &Catalog) -> Self {
         Self { catalog: *catalog, available: catalog.counters() }
     }
-
-    /// With `PLAIN`, the same scheduler for the events of a [plain](EventSet::is_plain) set. It has
-    /// no code for any other.
-    pub fn plain<const PLAIN: bool>(self) -> Scheduler<PLAIN> {
-        Scheduler { catalog: self.catalog, available: self.available }
-    }
 }
 
 impl<const PLAIN: bool> Scheduler<PLAIN> {
+    /// A scheduler for those of the catalog's counters that are in `counters`.
+    pub fn on(catalog: &Catalog, counters: CounterSet) -> Self {
+        Self { catalog: *catalog, available: catalog.counters() & counters }
+    }
+
     /// Leaves out counters that someone else holds, or that are distrusted.
     pub fn avoiding(self, counters: CounterSet) -> Self {
         Self { available: self.available - counters, ..self }

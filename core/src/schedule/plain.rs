@@ -36,7 +36,7 @@ impl<const N: usize> EventSet<N> {
     }
 
     /// Whether each is generic, or a raw code that takes one counter and no other register. Then a
-    /// [plain](Scheduler::plain) scheduler and a [minimal](crate::catalog::Catalog::minimal) catalog are enough for it.
+    /// `PLAIN` [`Scheduler`] and a [minimal](crate::catalog::Catalog::minimal) catalog are enough for it.
     #[inline(always)]
     pub const fn is_plain(&self) -> bool {
         self.is_plain
@@ -83,18 +83,19 @@ impl<const PLAIN: bool> Scheduler<PLAIN> {
         event_at: &dyn Fn(usize) -> Option<&'e Event>,
         emit: &mut dyn FnMut(usize, Placement),
     ) -> Result<(), ScheduleError> {
-        for event in (0..length).filter_map(event_at) {
-            self.constraint(event)?;
-        }
         let plain = |at| match self.constraint(event_at(at)?) {
             Ok(Constraint { raw, needs: Needs::OneOf(counters) }) => Some((counters, raw.config)),
-            _ => None,
+            // No counter takes it, so the matching fails.
+            _ => Some((CounterSet::EMPTY, 0)),
         };
         let matching = Matching::find(length, &|at| Some(plain(at)?.0.bits()), FIXED_COUNTERS);
         let matching = matching.map_err(|counters| too_few(CounterSet::from_bits(counters)))?;
         for at in 0..length {
             if let (Some((_, config)), Some(bit)) = (plain(at), matching.resource_of(at)) {
-                emit(at, Placement { counter: Counter::at_bit(bit), config, ..Placement::default() });
+                emit(
+                    at,
+                    Placement { counter: Counter::at_bit(bit), config, ..Placement::default() },
+                );
             }
         }
         Ok(())
@@ -103,5 +104,5 @@ impl<const PLAIN: bool> Scheduler<PLAIN> {
 
 /// There is one event more than these counters can take.
 pub(super) fn too_few(counters: CounterSet) -> ScheduleError {
-    ScheduleError::TooFewCounters { events: counters.len() + 1, counters }
+    ScheduleError::TooFewCounters { events: counters.iter().count() + 1, counters }
 }

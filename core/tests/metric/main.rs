@@ -4,6 +4,7 @@ mod examples;
 mod language;
 mod limits;
 mod names;
+mod printing;
 mod programs;
 mod random;
 mod saved;

@@ -1,13 +1,11 @@
-//! A kernel that counts what a region of its own code costs, and evaluates metrics from the counts.
+//! A kernel that counts what a region of its own code costs, and compiles metrics at run time.
 //! It reports on the first serial port. docs/embedding.md has the commands that build and boot it.
 #![no_std]
 #![no_main]
 
 mod platform;
 
-use core::arch::asm;
-
-use platform::println;
+use platform::{println, spin};
 use truecount_x86::metric::{Compiler, Metric};
 use truecount_x86::{Absence, Count, Driver, Native, Pmu};
 
@@ -36,24 +34,12 @@ extern "C" fn kernel_main() {
     group.read(&mut counts);
 
     for (name, count) in names.iter().zip(counts) {
-        match count.value() {
-            Ok(count) => println!("{name}: {count}"),
-            Err(why) => println!("{name}: {why}"),
-        }
+        println!("{name}: {count}");
     }
 
     let mut scratch = [0; 128];
     let values = program.evaluate(&counts, &mut scratch).expect("enough scratch memory");
     for (metric, value) in program.outputs().zip(values.iter()) {
-        match value.get() {
-            Ok(value) => println!("{}: {value:.3}", metric.name()),
-            Err(why) => println!("{}: {why}", metric.name()),
-        }
+        println!("{}: {value}", metric.name());
     }
-}
-
-/// Each iteration is two instructions, one of them a branch.
-fn spin(times: u64) {
-    // SAFETY: it only counts a register down.
-    unsafe { asm!("2: dec {0}", "jnz 2b", inout(reg) times => _, options(nomem, nostack)) };
 }

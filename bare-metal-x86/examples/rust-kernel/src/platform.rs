@@ -1,4 +1,4 @@
-//! What any kernel has already: a way to boot, to print and to panic.
+//! What any kernel has already: a way to boot, to print and to panic, and some work to measure.
 
 use core::arch::{asm, global_asm};
 use core::fmt;
@@ -33,4 +33,10 @@ fn panic(info: &core::panic::PanicInfo<'_>) -> ! {
     println!("{info}");
     // SAFETY: UD2 only raises an exception, which ends the run.
     unsafe { asm!("ud2", options(noreturn)) }
+}
+
+/// Each iteration is two instructions, one of them a branch.
+pub fn spin(times: u64) {
+    // SAFETY: it only counts a register down.
+    unsafe { asm!("2: dec {0}", "jnz 2b", inout(reg) times => _, options(nomem, nostack)) };
 }

@@ -7,7 +7,7 @@
 use core::hint::black_box;
 
 use truecount_footprint::kernel;
-use truecount_x86::{Counters, Driver, Native};
+use truecount_x86::{Counters, Driver};
 
 truecount_x86::include_tables!(ipc_and_itlb);
 use ipc_and_itlb as metrics;
@@ -18,8 +18,7 @@ extern "C" fn kernel_main() {
 }
 
 fn run() -> Option<()> {
-    // SAFETY: this runs in ring 0.
-    let driver = Driver::detect(unsafe { Native::new() }).ok()?;
+    let driver = Driver::detect(kernel::registers()).ok()?;
     let mut counters = Counters::open(driver, metrics::EVENT_SET).ok()?;
     let counts = counters.measure(|| (0..1000).for_each(|step| _ = black_box(step)));
     let values = metrics::evaluate_on(counters.processor(), &metrics::sample(&counts));

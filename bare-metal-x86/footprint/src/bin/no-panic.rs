@@ -9,7 +9,7 @@ use core::hint::black_box;
 use truecount_core::Count;
 use truecount_core::adapter::{Pmu, Tracer};
 use truecount_footprint::evaluate;
-use truecount_x86::{Driver, Group, Interrupt, Native};
+use truecount_x86::{Counters, Counts, Driver, EventSet, Group, Interrupt, Native, Snapshot};
 
 type Results = [(Option<i64>, Option<bool>)];
 
@@ -21,7 +21,10 @@ extern "C" fn kernel_main() {
     keep::<fn(&mut Group<'static, Native>)>(Group::start);
     keep::<fn(&mut Group<'static, Native>)>(Group::stop);
     keep::<fn(&mut Group<'static, Native>, &mut [Count])>(Group::read);
-    keep::<fn(Native) -> _>(Driver::new);
+    keep::<fn(Native) -> _>(Driver::detect);
+    keep::<fn(Driver<Native>, EventSet<3>) -> _>(Counters::open);
+    keep::<fn(&mut Counters<Native, 3>) -> _>(Counters::snapshot);
+    keep::<fn(&mut Counts<3>, Snapshot<3>, Snapshot<3>)>(|sum, end, start| *sum += end - start);
     keep::<fn(Driver<Native>)>(drop);
     keep(Driver::<Native>::measure as *const ());
     keep(Driver::<Native>::trace as *const ());

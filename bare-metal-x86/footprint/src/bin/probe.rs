@@ -14,6 +14,7 @@ use truecount_core::verdict::{Outcome, Report, Verdict};
 use truecount_core::{Absence, Count};
 use truecount_footprint::{evaluate, kernel};
 use truecount_workloads::{Buffers, Options, Session, Suite};
+use truecount_x86::{Counters, Driver, Generic, Native, Snapshot};
 
 const PAINT: u64 = 0x5aa5_c33c_9669_0ff0;
 const PAINTED_WORDS: usize = 8 * 1024;
@@ -28,6 +29,7 @@ static mut TEXT: [(heapless::String<4>, heapless::String<2048>); METRICS] =
 #[unsafe(no_mangle)]
 extern "C" fn kernel_main() {
     empty_regions();
+    snapshots();
     metric_stacks();
     check_stack();
 }
@@ -54,6 +56,37 @@ fn empty_regions() -> Option<()> {
     unknown.stop();
     group.read(&mut counts);
     kernel::report("start_stop", counts[0].value().ok());
+    Some(())
+}
+
+/// Opening three owned counters, and one snapshot of them that is stored in memory.
+fn snapshots() -> Option<()> {
+    type Three = Counters<Native, 3>;
+
+    #[inline(never)]
+    fn open(place: &mut Option<Three>) {
+        let events = [Generic::Instructions, Generic::Cycles, Generic::Branches];
+        *place =
+            Driver::detect(kernel::registers()).ok().and_then(|it| Three::open(it, events).ok());
+    }
+
+    #[inline(never)]
+    fn take(counters: &mut Three, place: &mut Snapshot<3>) {
+        *place = counters.snapshot();
+    }
+
+    let mut counters = None;
+    kernel::report("open_stack_bytes", stack_of(&mut || open(black_box(&mut counters))));
+    let mut counters = counters?;
+    let (mut first, mut second) = (counters.snapshot(), counters.snapshot());
+    // Between the same point of two calls lies one whole call, with its arguments and return.
+    let (take, counters) = (black_box(take as fn(&mut _, &mut _)), black_box(&mut counters));
+    take(counters, &mut first);
+    take(counters, &mut second);
+    let counts = second - first;
+    let are_counted = counts.iter().all(|count| matches!(count, Count::Measured(1..)));
+    kernel::report("snapshot_instructions", counts[0].value().ok().filter(|_| are_counted));
+    kernel::report("snapshot_stack_bytes", stack_of(&mut || take(counters, &mut first)));
     Some(())
 }
 

@@ -92,7 +92,9 @@ impl<'a> Build<'a> {
             generator = self.inputs.iter().copied().fold(generator, Generator::input);
             let mut part = generator.part()?;
             // The prefix keeps a metric apart from an event of its name.
-            unknown.into_iter().for_each(|(word, error)| _ = part.lack(format!("-M {word}"), error));
+            unknown
+                .into_iter()
+                .for_each(|(word, error)| _ = part.lack(format!("-M {word}"), error));
             Ok(part)
         };
         let tables = Tables::of(all.iter().map(part).collect::<Result<_, Error>>()?)?;

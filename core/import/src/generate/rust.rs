@@ -50,7 +50,13 @@ impl Rust<'_> {
         let Tables { cpus, events, slots, metrics, .. } = self.0;
         let about = "The processors that the tables were generated for.";
         table(f, about, "CPUS", "&str", cpus.iter())?;
-        table(f, "What each slot of a sample holds.", "SLOTS", "&str", slots.keys().map(|it| &it.0))?;
+        table(
+            f,
+            "What each slot of a sample holds.",
+            "SLOTS",
+            "&str",
+            slots.keys().map(|it| &it.0),
+        )?;
         indices(f, "slot", "SLOTS", &identifiers_of(slots.keys()))?;
         table(f, "The metrics' names.", "METRICS", "&str", metrics.keys().map(|it| &it.0))?;
         let units = metrics.values().map(|metric| &metric.unit);
@@ -77,7 +83,8 @@ impl Rust<'_> {
 
     fn events(&self, f: &mut Formatter<'_>, lists: &CoreLists) -> fmt::Result {
         let events = self.0.events.iter().map(|(_, event)| EventValue(event, lists));
-        let about = "The events to count, each once. A vendor's event is absent on other processors.";
+        let about =
+            "The events to count, each once. A vendor's event is absent on other processors.";
         table(f, about, "EVENTS", "truecount_core::event::Event", events)?;
         item(f, "`EVENTS` for `Counters::open`, which then links only what they need.")?;
         let (set, length) = ("truecount_core::schedule::EventSet", self.0.events.len());
@@ -154,7 +161,10 @@ impl Rust<'_> {
     }
 
     fn evaluate_on(&self, f: &mut Formatter<'_>, lists: &CoreLists) -> fmt::Result {
-        item(f, "Every metric of a sample, by the formulas of the processor that it was taken on.")?;
+        item(
+            f,
+            "Every metric of a sample, by the formulas of the processor that it was taken on.",
+        )?;
         writeln!(f, "#[allow(unused_mut, unused_variables, clippy::all)]")?;
         let processor = "processor: truecount_core::generated::Processor";
         writeln!(f, "pub fn evaluate_on({processor}, {} {{", self.signature())?;
@@ -163,7 +173,11 @@ impl Rust<'_> {
             writeln!(f, "        return {}(sample);\n    }}", self.function(at))?;
         }
         writeln!(f, "    let mut values = {}(sample);", self.function(0))?;
-        writeln!(f, "    if !processor.is_among({}) {{", name_of(&self.0.formulas[0].cores, lists))?;
+        writeln!(
+            f,
+            "    if !processor.is_among({}) {{",
+            name_of(&self.0.formulas[0].cores, lists)
+        )?;
         for at in self.0.metrics.values().positions(|metric| !metric.is_portable) {
             writeln!(f, "        values[{at}] = {METRIC}::Value::OTHER_PROCESSOR;")?;
         }
@@ -258,7 +272,9 @@ impl Debug for EventValue<'_> {
         writeln!(f, "{{\n        #[allow(unused_imports)]")?;
         writeln!(f, "        use truecount_core::{{CounterSet, event::*, generated::Encoding}};")?;
         match event.written() {
-            Ok(generic) => writeln!(f, "        const CODE: Code = Code::Generic(Generic::{generic:?});")?,
+            Ok(generic) => {
+                writeln!(f, "        const CODE: Code = Code::Generic(Generic::{generic:?});")?
+            }
             Err(encodings) => {
                 writeln!(f, "        const CODE: Code = Code::Generated(&[")?;
                 for it in encodings {

@@ -1,6 +1,7 @@
 //! Small vendor files of each shape, loaded as a user would.
 
 mod compile;
+mod generate;
 mod linux;
 mod perfmon;
 mod selection;

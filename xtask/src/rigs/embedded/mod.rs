@@ -38,6 +38,22 @@ pub fn cases() -> Vec<Case> {
                 Ok(_) => bail!("it linked"),
             }
         }),
+        Case::new("defmt sends a number or its cause", || {
+            let sh = tools::shell()?;
+            let test = cmd!(sh, "cargo test --quiet --package truecount-core --test defmt");
+            let said = test.arg("--features=defmt").quiet().read()?;
+            ensure!(said.contains("ok. 2 passed"), "{said}");
+            Ok(())
+        }),
+        Case::new("firmware that was generated for Haswell gives no iTLB metric elsewhere", || {
+            let firmware = size::build("generated", TARGET, "allow-panics")?;
+            for (cpu, share) in [("haswell", "0"), ("sapphirerapids", ""), ("amdzen4", "")] {
+                let log = size::boot(&firmware, cpu)?;
+                let has_share = log.contains(&format!("\nitlb_walk_cycle_percent={share}\n"));
+                ensure!(has_share && !log.contains("IPC=\n"), "as {cpu} it printed:\n{log}");
+            }
+            Ok(())
+        }),
         Case::new("the footprint is within its bounds", || {
             for ((key, figure), (_, bound)) in size::measure()?.into_iter().zip(size::BOUNDS) {
                 ensure!(figure <= bound, "{key} is {figure}, over {bound}");

@@ -1,5 +1,7 @@
 //! Compiles what `truecount generate` writes, and compares its results with perf's.
 
+mod processors;
+
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +22,11 @@ pub fn cases() -> Vec<Case> {
     vec![
         Case::new("awkward names stay text in Rust", || awkward_rust(&tools::shell()?)),
         Case::new("awkward names stay text in C", || awkward_c(&tools::shell()?)).quick(),
+        Case::new(
+            "one build has each processor's own formulas",
+            processors::each_gets_its_own_formulas,
+        ),
+        Case::new("a wrong name fails a build script", processors::a_wrong_name_fails_the_build),
         Case::with_reference(
             "Rust gives the reference values for every x86 catalog",
             |reference| every_catalog(&tools::shell()?, reference),

@@ -322,11 +322,11 @@ impl Catalog {
     /// The events that measure what instruction-TLB misses cost, where the core has them.
     pub fn itlb_walks(&self) -> Option<ItlbWalks> {
         let (walker_cycles, walking_cycles, walks) = self.facts?.walks?.codes();
-        let raw = |config| self.constrained(Code::Raw(Raw::new(config)));
+        let raw = |config| self.with_own_limits(Code::Raw(Raw::new(config)));
         Some(ItlbWalks {
             walker_cycles: raw(walker_cycles),
             walking_cycles: raw(walking_cycles),
-            misses: walks.map_or_else(|| self.constrained(Code::Cache(ITLB.misses())), raw),
+            misses: walks.map_or_else(|| self.with_own_limits(Code::Cache(ITLB.misses())), raw),
         })
     }
 
@@ -343,7 +343,7 @@ impl Catalog {
         let common = kernel
             .chain(caches)
             .chain(named.map(|(name, code)| (Name::of(name), code)))
-            .filter_map(move |(name, code)| Some((name?, catalog.constrained(code?))))
+            .filter_map(move |(name, code)| Some((name?, catalog.with_own_limits(code?))))
             .filter(move |(_, event)| {
                 !event.is_hardware() || catalog.core.is_none() || catalog.raw(event).is_some()
             });

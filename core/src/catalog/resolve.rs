@@ -1,6 +1,7 @@
 //! Resolves an event spec against a catalog.
 
-use super::{Catalog, architectural, selector};
+use super::{Catalog, Microarch, architectural, selector};
+use crate::CounterSet;
 use crate::event::{
     Cache, Code, CorePmu, Event, EventError, Field, Format, Problem, Raw, Spec, named_kernel_event,
 };
@@ -75,18 +76,42 @@ impl Catalog {
         event
     }
 
+    /// Like [`Self::constrained`], for a cache event or one of the kernel's aliases. Those work
+    /// without the vendor's table, so they need its limits without it too.
+    pub(super) fn with_own_limits(&self, code: Code) -> Event {
+        use Microarch::*;
+        let mut event = self.constrained(code);
+        let unlisted = self.microarch().filter(|_| self.table.0.is_empty());
+        let (Some(design), Some(raw), Code::Cache(_) | Code::Raw(_)) =
+            (unlisted, self.raw(&event), code)
+        else {
+            return event;
+        };
+        let general = match (design, raw.config & selector::EVENT) {
+            (Nehalem | Westmere, 0x40..=0x51) => 0b11,
+            (Nehalem, 0xb7) => 0b100,
+            (Westmere, 0xb7) if self.name() == Some("westmereex") => 0b100,
+            (SandyBridge | IvyBridge | Haswell | Broadwell | Skylake, 1..) => 0xf,
+            (SunnyCove | GoldenCove | RedwoodCove, 0x01..=0x3b | 0x3d..=0x8f | 0xb7 | 0xd0) => 0xf,
+            (LionCove | CougarCove | CoyoteCove, 0xd0) => 0xf,
+            _ => u32::MAX,
+        };
+        event.counters = CounterSet::from_masks(general, u16::MAX);
+        event
+    }
+
     /// `Ok(None)` for a name that is unknown.
     pub(super) fn built_in(&self, name: &str) -> Result<Option<Event>, Problem> {
         let is_named = |known: &str| known.eq_ignore_ascii_case(name);
         if let Some(code) = named_kernel_event(name).or_else(|| Cache::named(name).map(Code::Cache))
         {
-            return Ok(Some(self.constrained(code)));
+            return Ok(Some(self.with_own_limits(code)));
         }
         let listed =
             architectural::events(self.processor.architectural_events).chain(self.aliases());
         for (known, code) in listed {
             if is_named(known) {
-                return Ok(Some(self.constrained(code.ok_or(Problem::NoRawCode)?)));
+                return Ok(Some(self.with_own_limits(code.ok_or(Problem::NoRawCode)?)));
             }
         }
         let raw = raw_code(name)?.map(|config| self.constrained(Code::Raw(Raw::new(config))));

@@ -73,3 +73,15 @@ fn page_walk_codes_are_those_that_the_vendor_lists() {
         }
     }
 }
+
+/// The memory events are left out, since their limits are those of PEBS.
+#[test]
+fn without_the_vendors_table_no_named_event_gets_a_counter_that_it_rules_out() {
+    for core in every_core() {
+        let bare = Catalog { table: Table(""), ..core };
+        for (name, event) in bare.events().filter(|(name, _)| !name.as_str().starts_with("mem-")) {
+            let allowed = core.event(name.as_str()).unwrap().counters & core.counters();
+            assert_eq!(event.counters & core.counters(), allowed, "{core:?} {name}");
+        }
+    }
+}

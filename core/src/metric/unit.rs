@@ -1,15 +1,14 @@
 //! A metric's unit, held by value so that a [`Value`](super::Value) borrows nothing.
 
-use core::fmt;
-
 use super::format::OutputRecord;
 
-const CUT: &[u8] = "…".as_bytes();
+const MAX_BYTES: usize = 31;
 
-/// The text of a unit. One of more than 31 bytes is cut short, and ends in `…`.
-#[derive(Clone, Copy)]
+/// The text of a unit. One of more than 31 bytes is cut short, and prints with `…` at its end.
+#[derive(Clone, Copy, Debug)]
 pub struct Unit {
-    bytes: [u8; 31],
+    bytes: [u8; MAX_BYTES],
+    /// One more than `MAX_BYTES` if it was cut.
     length: u8,
 }
 
@@ -18,37 +17,25 @@ impl Unit {
 
     /// The unit with this text in UTF-8.
     #[inline]
-    pub const fn new(text: &[u8]) -> Self {
-        let mut bytes = [0; 31];
-        let (mut kept, mut end): (_, &[u8]) = (text.len(), &[]);
-        if kept > bytes.len() {
-            (kept, end) = (bytes.len() - CUT.len(), CUT);
-            // The bytes that continue a character start with the bits 10.
-            while kept > 0 && text[kept] >> 6 == 0b10 {
-                kept -= 1;
-            }
+    pub const fn new(mut text: &[u8]) -> Self {
+        let (mut bytes, mut length) = ([0; MAX_BYTES], 0);
+        while let [first, rest @ ..] = text
+            && length < MAX_BYTES
+        {
+            bytes[length] = *first;
+            (text, length) = (rest, length + 1);
         }
-        let (start, rest) = bytes.split_at_mut(kept);
-        start.copy_from_slice(text.split_at(kept).0);
-        rest.split_at_mut(end.len()).0.copy_from_slice(end);
-        Self { bytes, length: (kept + end.len()) as u8 }
+        Self { bytes, length: length as u8 + !text.is_empty() as u8 }
     }
 
-    fn as_str(&self) -> &str {
-        let bytes = self.bytes.get(..self.length.into()).unwrap_or_default();
-        str::from_utf8(bytes).unwrap_or_default()
-    }
-
-    /// A blank where one is usual, as in `3 cycles` but not `3%` or `3/s`, and the text.
-    pub(super) fn after_a_number(&self) -> [&str; 2] {
-        let text = self.as_str();
-        [if text.starts_with(char::is_alphanumeric) { " " } else { "" }, text]
-    }
-}
-
-impl fmt::Debug for Unit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
+    /// A blank where one is usual, as in `3 cycles` but not `3%` or `3/s`, the text, and the mark of
+    /// a cut.
+    pub(super) fn after_a_number(&self) -> [&str; 3] {
+        let whole = self.bytes.get(..self.length.into());
+        let first = whole.unwrap_or(&self.bytes).utf8_chunks().next();
+        let text = first.map_or("", |chunk| chunk.valid());
+        let is_word = text.starts_with(|first: char| !first.is_ascii_punctuation());
+        [if is_word { " " } else { "" }, text, if whole.is_some() { "" } else { "…" }]
     }
 }
 

@@ -231,9 +231,9 @@ impl fmt::Display for Value {
 #[cfg(feature = "defmt")]
 impl defmt::Format for Value {
     fn format(&self, f: defmt::Formatter<'_>) {
-        let [gap, unit] = self.unit.after_a_number();
+        let [gap, unit, cut] = self.unit.after_a_number();
         match (self.scaled(), self.absence()) {
-            (Ok(number), _) => defmt::write!(f, "{=f64}{=str}{=str}", number, gap, unit),
+            (Ok(number), _) => defmt::write!(f, "{=f64}{=str}{=str}{=str}", number, gap, unit, cut),
             (Err(_), Some(why)) => why.format(f),
             (Err(why), None) => why.format(f),
         }

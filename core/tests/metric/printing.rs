@@ -18,7 +18,7 @@ fn a_value_prints_scaled_with_its_unit() {
     assert_eq!(shown("100%", eighth), "12.500%");
     assert_eq!(shown("8cycles", eighth), "1.000 cycles");
     assert_eq!(shown("1e-6/s", eighth), "1.250e-7/s");
-    assert_eq!(shown(&"é".repeat(16), eighth), format!("0.125 {}…", "é".repeat(14)));
+    assert_eq!(shown(&"é".repeat(16), eighth), format!("0.125 {}…", "é".repeat(15)));
     assert_eq!(format!("{0:.1}|{0:7}", eighth[1] / Count::Measured(3)), "2.7|  2.667");
 }
 

@@ -60,7 +60,7 @@ pub use status::*;
 pub use verify::*;
 
 /// Nothing unwinds. A bug in the library raises #UD, which the host's own handler reports.
-#[cfg(all(feature = "panic-handler", target_os = "none"))]
+#[cfg(all(feature = "panic-handler", any(target_os = "none", target_os = "uefi")))]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     // SAFETY: UD2 only raises the exception.

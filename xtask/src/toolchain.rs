@@ -9,33 +9,54 @@ use xshell::{Cmd, Shell, cmd};
 
 use crate::tools;
 
+/// Where a sysroot keeps the standard library's source.
+const SOURCE: &str = "lib/rustlib/src/rust/library";
+
 /// `cargo SUBCOMMAND --target TARGET`, for the caller to add arguments to and run.
 ///
 /// The target's standard library comes from rustup. Where rustup cannot supply it, or
 /// `TRUECOUNT_BUILD_STD` is set, it is built from source.
 pub fn cargo<'a>(sh: &'a Shell, subcommand: &str, target: &str) -> Result<Cmd<'a>> {
-    let command = cmd!(sh, "cargo {subcommand} --target {target}").quiet();
-    let _installing = tools::lock("toolchain")?;
-    let from_source = sh.var_os("TRUECOUNT_BUILD_STD").is_some();
-    if !from_source && (is_installed(sh, target)? || rustup_adds(sh, target)) {
-        return Ok(command);
+    let is_prebuilt = sh.var_os("TRUECOUNT_BUILD_STD").is_none() && {
+        let _installing = tools::lock("toolchain")?;
+        is_installed(sh, target)? || rustup_adds(sh, "target", target)
+    };
+    if is_prebuilt {
+        return Ok(cmd!(sh, "cargo {subcommand} --target {target}").quiet());
     }
-    let rustc = rustc_with_source(sh)
-        .with_context(|| format!("neither rustup nor conda-forge could supply {target}"))?;
+    cargo_from_source(sh, subcommand, target)
+}
+
+/// Likewise, but always from source, so that `RUSTFLAGS` apply to the standard library too. The
+/// command takes unstable options.
+pub fn cargo_from_source<'a>(sh: &'a Shell, subcommand: &str, target: &str) -> Result<Cmd<'a>> {
     let crates = if target.contains("-none") || target.ends_with("-uefi") {
         "core"
     } else {
         "std,panic_abort"
     };
-    Ok(command.arg(format!("-Zbuild-std={crates}")).env("RUSTC", rustc).env("RUSTC_BOOTSTRAP", "1"))
+    let command = cmd!(sh, "cargo {subcommand} --target {target} -Zbuild-std={crates}");
+    let command = command.env("RUSTC_BOOTSTRAP", "1").quiet();
+    let _installing = tools::lock("toolchain")?;
+    if sysroot(sh)?.join(SOURCE).exists() || rustup_adds(sh, "component", "rust-src") {
+        return Ok(command);
+    }
+    let rustc = rustc_with_source(sh).with_context(|| {
+        format!("neither rustup nor conda-forge has rust-src, to build {target}")
+    })?;
+    Ok(command.env("RUSTC", rustc))
+}
+
+fn sysroot(sh: &Shell) -> Result<PathBuf> {
+    Ok(cmd!(sh, "rustc --print sysroot").read()?.into())
 }
 
 fn is_installed(sh: &Shell, target: &str) -> Result<bool> {
     Ok(Path::new(&cmd!(sh, "rustc --print target-libdir --target {target}").read()?).exists())
 }
 
-fn rustup_adds(sh: &Shell, target: &str) -> bool {
-    cmd!(sh, "rustup target add {target}").quiet().ignore_stdout().ignore_stderr().run().is_ok()
+fn rustup_adds(sh: &Shell, kind: &str, name: &str) -> bool {
+    cmd!(sh, "rustup {kind} add {name}").quiet().ignore_stdout().ignore_stderr().run().is_ok()
 }
 
 /// A wrapper around rustc whose private sysroot holds the standard library's source.
@@ -57,9 +78,8 @@ fn rustc_with_source(sh: &Shell) -> Result<PathBuf> {
         .quiet()
         .ignore_stdout()
         .run()?;
-    let installed = PathBuf::from(cmd!(sh, "rustc --print sysroot").read()?);
     let host_folder = Path::new("lib/rustlib").join(host);
-    symlink(installed.join(&host_folder), sysroot.join(&host_folder))?;
+    symlink(self::sysroot(sh)?.join(&host_folder), sysroot.join(&host_folder))?;
     sh.write_file(&wrapper, "#!/bin/sh\nexec rustc --sysroot \"$(dirname \"$0\")\" \"$@\"\n")?;
     fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
     Ok(wrapper)

@@ -17,7 +17,7 @@ const KERNEL_OPTIONS: &str = "loglevel=1 panic=-1";
 /// The TSC counts instructions, as nanoseconds. QEMU aborts if the x2APIC's timer is read under
 /// `-icount`. The rest saves time or makes runs repeatable.
 const X86_KERNEL_OPTIONS: &str = "console=ttyS0 tsc=reliable tsc_early_khz=1000000 \
-    nox2apic no_timer_check nokaslr mitigations=off cryptomgr.notests";
+    nox2apic no_timer_check nokaslr cryptomgr.notests";
 
 /// The guest has one serial line, so each script's status and streams cross it as one line.
 const INIT: &str = r#"#!/bin/busybox sh
@@ -47,6 +47,8 @@ pub struct Guest {
     kernel: PathBuf,
     /// The model's options, for an x86 guest.
     model: ModelOptions,
+    /// The x86 kernel's options for its mitigations. They are off unless asked for, to save time.
+    mitigations: &'static str,
     files: Initramfs,
 }
 
@@ -69,7 +71,8 @@ impl Guest {
         let busybox = debian::guest_package(arch, "busybox-static")?;
         files.copy("bin/busybox", &busybox.join("usr/bin/busybox"));
         let kernel = kernel::fetch(arch, version)?;
-        let mut guest = Self { arch, kernel, model: ModelOptions::default(), files };
+        let (model, mitigations) = (ModelOptions::default(), "mitigations=off");
+        let mut guest = Self { arch, kernel, model, mitigations, files };
         guest.add_built(Program::Command)?;
         Ok(guest)
     }
@@ -77,6 +80,11 @@ impl Guest {
     /// Sets the model's options, for an x86 guest.
     pub fn on(self, model: ModelOptions) -> Self {
         Self { model, ..self }
+    }
+
+    /// Gives an x86 kernel these options in place of `mitigations=off`.
+    pub fn with_mitigations(self, mitigations: &'static str) -> Self {
+        Self { mitigations, ..self }
     }
 
     /// Builds a program, and puts it on the guest's path.
@@ -159,7 +167,8 @@ impl Guest {
     fn boot_on_model(&self, initramfs: &Path) -> Result<(String, Vec<String>)> {
         let mut qemu = Qemu::new(&self.model, true)?;
         qemu.command.arg("-kernel").arg(&self.kernel).arg("-initrd").arg(initramfs);
-        qemu.command.args(["-append", &format!("{X86_KERNEL_OPTIONS} {KERNEL_OPTIONS}")]);
+        let options = format!("{X86_KERNEL_OPTIONS} {} {KERNEL_OPTIONS}", self.mitigations);
+        qemu.command.args(["-append", &options]);
         let ending = qemu.run()?;
         Ok((String::from_utf8_lossy(&ending.serial).into_owned(), ending.misuses))
     }

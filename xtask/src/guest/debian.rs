@@ -42,11 +42,7 @@ pub fn guest_kernel(arch: Arch, metapackage: &str, backport: bool) -> Result<Pat
     unpacked(&format!("{metapackage}-{suite}"), |sh| {
         let apt = if backport { Apt::with_backports(sh, arch)? } else { Apt::for_guest(sh, arch)? };
         let dependency = |package: &str, prefix: &str| -> Result<Option<String>> {
-            let depends =
-                apt.command("apt-cache").args(["depends", "-t", suite, package]).read()?;
-            let mut names =
-                depends.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
-            Ok(names.find(|name| name.starts_with(prefix)).map(str::to_owned))
+            Ok(apt.dependencies(suite, package)?.into_iter().find(|name| name.starts_with(prefix)))
         };
         let image = dependency(metapackage, "linux-image")?;
         let image = image.with_context(|| format!("{metapackage} names no kernel"))?;
@@ -54,6 +50,29 @@ pub fn guest_kernel(arch: Arch, metapackage: &str, backport: bool) -> Result<Pat
         let package = dependency(&image, "linux-binary")?.unwrap_or(image);
         Ok(apt.command("apt-get").args(["download", &package]).run()?)
     })
+}
+
+/// Unpacks the headers of an x86-64 kernel, with its build scripts and its compiler. `adapt` is
+/// called once, before anyone else sees them.
+pub fn kernel_headers(
+    release: &str,
+    backport: bool,
+    adapt: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let suite = if backport { GUEST_BACKPORTS } else { GUEST_RELEASE };
+    let package = format!("linux-headers-{release}");
+    let download = |sh: &Shell| {
+        let apt = Apt::with_backports(sh, Arch::X86_64)?;
+        let wanted = apt.dependencies(suite, &package).with_context(|| {
+            format!("if {release} has left the mirror, delete it from target/xtask/guest")
+        })?;
+        // The kernel itself would bring in all that boots a system.
+        let tools = wanted.iter().map(String::as_str).filter(|it| !it.starts_with("linux-image"));
+        let arguments = Vec::from_iter(["--target-release", suite].into_iter().chain(tools));
+        apt.download_with_dependencies(&arguments)?;
+        Ok(apt.command("apt-get").args(["download", &package]).run()?)
+    };
+    unpacked_and(&package, download, adapt)
 }
 
 /// Unpacks the newest build of a package for this machine, with the dependencies that it lacks.
@@ -71,6 +90,15 @@ pub fn host_backport(package: &str) -> Result<PathBuf> {
 /// The cached folder `name`. The first call fills it from what `download` leaves in the shell's
 /// working directory.
 fn unpacked(name: &str, download: impl FnOnce(&Shell) -> Result<()>) -> Result<PathBuf> {
+    unpacked_and(name, download, |_| Ok(()))
+}
+
+/// Likewise, and lets `adapt` change the files.
+fn unpacked_and(
+    name: &str,
+    download: impl FnOnce(&Shell) -> Result<()>,
+    adapt: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
     // One lock for all, since downloads share apt's lists.
     let _downloading = tools::lock("guest-download")?;
     let root = tools::cache("guest")?.join(name);
@@ -89,6 +117,7 @@ fn unpacked(name: &str, download: impl FnOnce(&Shell) -> Result<()>) -> Result<P
             cmd!(sh, "dpkg-deb --extract {file} root").quiet().run()?;
         }
     }
+    adapt(&scratch.join("root"))?;
     // Renaming last means that an interrupted download is never mistaken for a complete one.
     std::fs::rename(scratch.join("root"), &root)?;
     sh.remove_path(&scratch)?;
@@ -155,6 +184,12 @@ impl<'a> Apt<'a> {
         let options = options.map(|(name, value)| format!("-o{name}={value}"));
         let quiet = (program == "apt-get").then_some("-qq");
         self.sh.cmd(program).args(options).args(quiet).env("LC_ALL", "C").quiet()
+    }
+
+    fn dependencies(&self, suite: &str, package: &str) -> Result<Vec<String>> {
+        let depends = self.command("apt-cache").args(["depends", "-t", suite, package]).read()?;
+        let names = depends.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
+        Ok(names.map(str::to_owned).collect())
     }
 
     fn download_with_dependencies(&self, arguments: &[&str]) -> Result<()> {

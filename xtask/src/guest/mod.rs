@@ -13,10 +13,12 @@ mod boot;
 mod build;
 pub mod debian;
 mod initramfs;
+mod kbuild;
 mod kernel;
 
 pub use boot::{Guest, Output};
 pub use build::Program;
+pub use kbuild::Kbuild;
 pub use kernel::KernelVersion;
 
 /// Far above any run of the rigs, so that only a hung guest reaches it.

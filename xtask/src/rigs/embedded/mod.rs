@@ -1,8 +1,14 @@
 //! What firmware relies on: the builds, the encodings, no panic, no SSE, the footprint, the
 //! example kernels, and C.
 
+mod archives;
+mod c_header;
 mod c_library;
+mod c_programs;
+mod conventions;
 mod kernels;
+mod linux_module;
+mod uefi_app;
 
 use std::path::Path;
 
@@ -47,6 +53,11 @@ pub fn cases() -> Vec<Case> {
     ];
     cases.extend(kernels::cases());
     cases.extend(c_library::cases());
+    cases.extend(c_header::cases());
+    cases.extend(archives::cases());
+    cases.extend(conventions::cases());
+    cases.extend(linux_module::cases());
+    cases.extend(uefi_app::cases());
     cases
 }
 

@@ -21,7 +21,7 @@ use crate::{Counts, Driver, Registers, Snapshot, msr};
 pub struct Counters<R: Registers, const N: usize> {
     tallies: [Tally; N],
     stamp: Stamp<N>,
-    /// Reads in place of the RDPMCs of [`Self::snapshot`], where those are not enough or would fault.
+    /// Updates the totals where RDPMC is not enough, or where no event has a counter to read.
     read_otherwise: Option<fn(&mut Self)>,
     entries: [Entry; N],
     smi_count: Option<u64>,
@@ -117,7 +117,7 @@ impl<R: Registers, const N: usize> Counters<R, N> {
     /// top-down slots. RDPMC does not serialize, so a count's edges are sharp only to within the
     /// instructions in flight. Take a snapshot at least once in 2^width events: at 48 bits, a day
     /// of cycles.
-    #[inline]
+    #[inline(always)]
     pub fn snapshot(&mut self) -> Snapshot<N> {
         match self.read_otherwise {
             Some(read) => read(self),
@@ -176,9 +176,11 @@ impl<R: Registers, const N: usize> Counters<R, N> {
     /// unless its inputs and result pass through [`core::hint::black_box`].
     #[inline]
     pub fn measure(&mut self, work: impl FnOnce()) -> Counts<N> {
-        let before = self.snapshot();
+        // A build for size may share one copy of the code through this.
+        let mut snapshot = || self.snapshot();
+        let before = snapshot();
         work();
-        self.snapshot() - before
+        snapshot() - before
     }
 
     /// The model and core type, by which a generated `evaluate_on` picks its formulas.

@@ -64,14 +64,24 @@ impl Registers for Native {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_pmc(&self, index: u32) -> Result<u64, Fault> {
-        let (low, high): (u32, u32);
+        let count;
         // SAFETY: `new` was promised ring 0, and RDPMC changes nothing but its outputs.
         unsafe {
-            asm!("rdpmc", in("ecx") index, out("eax") low, out("edx") high, options(nostack));
+            // RDPMC clears the upper halves, which the compiler would do again.
+            asm!(
+                "rdpmc",
+                "shl rdx, 32",
+                "lea {count}, [rax + rdx]",
+                count = lateout(reg) count,
+                in("ecx") index,
+                out("rax") _,
+                out("rdx") _,
+                options(nostack),
+            );
         }
-        Ok(u64::from(high) << 32 | u64::from(low))
+        Ok(count)
     }
 
     #[inline]

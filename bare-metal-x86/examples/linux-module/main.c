@@ -88,7 +88,7 @@ static truecount_status count_two_sizes(truecount_count *once, truecount_count *
 
 	free_idle_counters();
 	for (int i = 0; i < EVENTS && status == TRUECOUNT_OK; i++)
-		status = truecount_lookup(&pmu, names[i], &events[i]);
+		status = truecount_lookup_generic(&pmu, names[i], &events[i]);
 	if (status == TRUECOUNT_OK)
 		status = count_loop(events, ITERATIONS, once);
 	if (status == TRUECOUNT_OK)

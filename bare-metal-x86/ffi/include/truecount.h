@@ -66,6 +66,9 @@
 #else
 #define TRUECOUNT_RENAME(name) __pragma(comment(linker, "/alternatename:" #name "=" #name "_uefi"))
 #endif
+TRUECOUNT_RENAME(truecount_open_generated)
+TRUECOUNT_RENAME(truecount_generated_events)
+TRUECOUNT_RENAME(truecount_evaluate_generated)
 TRUECOUNT_RENAME(truecount_open)
 TRUECOUNT_RENAME(truecount_start)
 TRUECOUNT_RENAME(truecount_stop)
@@ -74,6 +77,7 @@ TRUECOUNT_RENAME(truecount_close)
 TRUECOUNT_RENAME(truecount_use_interrupt)
 TRUECOUNT_RENAME(truecount_handle_interrupt)
 TRUECOUNT_RENAME(truecount_lookup)
+TRUECOUNT_RENAME(truecount_lookup_generic)
 TRUECOUNT_RENAME(truecount_measure)
 TRUECOUNT_RENAME(truecount_program_size)
 TRUECOUNT_RENAME(truecount_slot_name)
@@ -183,6 +187,15 @@ typedef struct truecount_group {
   uint64_t opaque[192];
 } truecount_group;
 
+// Compiled metrics and their events: the bytes that `truecount generate --lang c` wrote. The calls
+// that take slots refuse a table for several processors.
+typedef struct truecount_program {
+  // The first byte.
+  const uint8_t *bytes;
+  // How many there are.
+  size_t length;
+} truecount_program;
+
 // An event that `truecount_lookup` found. It may be copied.
 typedef struct truecount_event {
   uint64_t opaque[12];
@@ -195,39 +208,6 @@ typedef struct truecount_count {
   // `TRUECOUNT_OK`, or why there is no count.
   truecount_status status;
 } truecount_count;
-
-// One CPU's overflow interrupt. It starts out as zeros, as in static storage.
-typedef struct truecount_interrupt {
-  uint64_t opaque[64];
-} truecount_interrupt;
-
-// Compiled metrics: the bytes that `truecount generate --lang c` wrote.
-typedef struct truecount_program {
-  // The first byte.
-  const uint8_t *bytes;
-  // How many there are.
-  size_t length;
-} truecount_program;
-
-// What a program needs.
-typedef struct truecount_program_sizes {
-  // How many counts go in.
-  size_t slots;
-  // How many values come out.
-  size_t metrics;
-  // How much scratch memory `truecount_evaluate` takes.
-  size_t scratch_bytes;
-  // Zeros.
-  uint64_t reserved[3];
-} truecount_program_sizes;
-
-// Text inside a program. It has no NUL, and is empty where there is none.
-typedef struct truecount_text {
-  // The first byte.
-  const char *bytes;
-  // How many there are.
-  size_t length;
-} truecount_text;
 
 // A real number, rounded to millionths.
 typedef struct truecount_number {
@@ -250,6 +230,31 @@ typedef struct truecount_value {
   // Zeros.
   uint64_t reserved[1];
 } truecount_value;
+
+// One CPU's overflow interrupt. It starts out as zeros, as in static storage.
+typedef struct truecount_interrupt {
+  uint64_t opaque[64];
+} truecount_interrupt;
+
+// What a program needs.
+typedef struct truecount_program_sizes {
+  // How many counts go in.
+  size_t slots;
+  // How many values come out.
+  size_t metrics;
+  // How much scratch memory `truecount_evaluate` takes.
+  size_t scratch_bytes;
+  // Zeros.
+  uint64_t reserved[3];
+} truecount_program_sizes;
+
+// Text inside a program. It has no NUL, and is empty where there is none.
+typedef struct truecount_text {
+  // The first byte.
+  const char *bytes;
+  // How many there are.
+  size_t length;
+} truecount_text;
 
 // What the host does for the library. Each null function is replaced by the plain instruction.
 // The others return false for an exception that they caught, like Linux's `rdmsrl_safe`.
@@ -395,9 +400,54 @@ typedef struct truecount_summary {
 // The value does not fit in 64 bits as millionths.
 #define TRUECOUNT_OVERFLOW 14
 
+// The event or metric comes from a table that was generated for other processors.
+#define TRUECOUNT_OTHER_PROCESSOR 15
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Like `truecount_open`, for the events of a generated table. Their counts are at the indices
+// `PREFIX_EVENT_*`. One that was generated for other processors counts as
+// `TRUECOUNT_OTHER_PROCESSOR`.
+//
+// # Safety
+//
+// As for `truecount_open`. The program's bytes must be valid.
+TRUECOUNT_CALL
+truecount_status truecount_open_generated(struct truecount_pmu *pmu,
+                                          struct truecount_group *group,
+                                          struct truecount_program program);
+
+// Gives the `PREFIX_EVENTS` events of a generated table, for `truecount_measure`. They have the
+// codes of this PMU's processor, so use them with this PMU alone.
+//
+// # Safety
+//
+// The pointers must be valid.
+TRUECOUNT_CALL
+truecount_status truecount_generated_events(const struct truecount_pmu *pmu,
+                                            struct truecount_program program,
+                                            struct truecount_event *events,
+                                            size_t length);
+
+// Computes the metrics of a generated table, by its formulas for the PMU's processor. `counts`
+// has `PREFIX_COUNTS` entries: the events', and then any that you take yourself, at
+// `PREFIX_INPUT_*`. A value's `missing_slot` is an index into it. The PMU may be busy, and may be
+// another CPU's.
+//
+// # Safety
+//
+// The arrays must have the lengths given, and must not overlap.
+TRUECOUNT_CALL
+truecount_status truecount_evaluate_generated(const struct truecount_pmu *pmu,
+                                              struct truecount_program program,
+                                              const struct truecount_count *counts,
+                                              size_t length,
+                                              struct truecount_value *values,
+                                              size_t metrics,
+                                              void *scratch,
+                                              size_t scratch_bytes);
 
 // Programs events at zero, stopped. `TRUECOUNT_NO_COUNTER` says that they do not fit together.
 // The PMU is busy until `truecount_close`. If it fails, the group's other calls do nothing.
@@ -476,12 +526,24 @@ truecount_status truecount_lookup(struct truecount_pmu *pmu,
                                   const char *spec,
                                   struct truecount_event *event);
 
+// Like `truecount_lookup`, for a generic hardware event with no modifier, such as `cycles` or
+// `branch-misses`. It links no parser and no vendor's event names. With GCC and Clang,
+// `truecount_lookup` calls it if the spec is such a literal.
+//
+// # Safety
+//
+// The pointers must be valid.
+TRUECOUNT_CALL
+truecount_status truecount_lookup_generic(struct truecount_pmu *pmu,
+                                          const char *name,
+                                          struct truecount_event *event);
+
 // Counts `length` events while `workload` runs, once for each group of events that fits on the
 // counters. Each count has its own status. `disturbances` may be null.
 //
 // # Safety
 //
-// Every event must come from `truecount_lookup` or `truecount_program_events`.
+// Every event must come from one of the library's calls.
 TRUECOUNT_CALL
 truecount_status truecount_measure(struct truecount_pmu *pmu,
                                    const struct truecount_event *events,
@@ -527,9 +589,9 @@ TRUECOUNT_CALL
 struct truecount_text truecount_metric_unit(struct truecount_program program,
                                             size_t metric);
 
-// Looks up the event of each of a program's `slots`. One that this core lacks, or that no
-// counter gives, such as `duration_time`, counts as `TRUECOUNT_NOT_SUPPORTED`: the caller may
-// fill that count in.
+// Gives the event of each of a program's `slots`. One that this core lacks, or that no counter
+// gives, such as `duration_time`, counts as `TRUECOUNT_NOT_SUPPORTED`: the caller may fill that
+// count in. It links the vendors' event names, which `truecount_generated_events` does not.
 //
 // # Safety
 //
@@ -616,6 +678,34 @@ truecount_status truecount_verify(struct truecount_pmu *pmu,
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus
+
+// A lookup of one of these literals links neither the parser nor the vendors' event names.
+#if defined(__GNUC__) || defined(__clang__)
+#define TRUECOUNT_IS(spec, name) (__builtin_strcmp(#spec, #name) == 0)
+#define TRUECOUNT_IS_GENERIC(spec) ( \
+    TRUECOUNT_IS(spec, "cycles") || \
+    TRUECOUNT_IS(spec, "instructions") || \
+    TRUECOUNT_IS(spec, "cache-references") || \
+    TRUECOUNT_IS(spec, "cache-misses") || \
+    TRUECOUNT_IS(spec, "branches") || \
+    TRUECOUNT_IS(spec, "branch-misses") || \
+    TRUECOUNT_IS(spec, "bus-cycles") || \
+    TRUECOUNT_IS(spec, "stalled-cycles-frontend") || \
+    TRUECOUNT_IS(spec, "stalled-cycles-backend") || \
+    TRUECOUNT_IS(spec, "ref-cycles") || \
+    TRUECOUNT_IS(spec, "arch.unhalted_core_cycles") || \
+    TRUECOUNT_IS(spec, "arch.instructions_retired") || \
+    TRUECOUNT_IS(spec, "arch.unhalted_reference_cycles") || \
+    TRUECOUNT_IS(spec, "arch.llc_references") || \
+    TRUECOUNT_IS(spec, "arch.llc_misses") || \
+    TRUECOUNT_IS(spec, "arch.branches_retired") || \
+    TRUECOUNT_IS(spec, "arch.branch_misses_retired") || \
+    TRUECOUNT_IS(spec, "fixed.instructions_retired") || \
+    TRUECOUNT_IS(spec, "fixed.unhalted_core_cycles") || \
+    TRUECOUNT_IS(spec, "fixed.unhalted_reference_cycles"))
+#define truecount_lookup(pmu, spec, ...) \
+    (TRUECOUNT_IS_GENERIC(spec) ? truecount_lookup_generic : truecount_lookup)(pmu, spec, __VA_ARGS__)
+#endif
 
 #ifdef TRUECOUNT_FLAVOR_LINUX_KERNEL
 extern __typeof__(truecount_verify) truecount_verify __attribute__((__error__(

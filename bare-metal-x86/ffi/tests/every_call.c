@@ -93,6 +93,24 @@ static void measure_and_evaluate(void) {
     print_line(truecount_metric_name(program, 0), value.value.status, (uint64_t)value.value.millionths);
 }
 
+static void open_and_evaluate(void) {
+    const truecount_program program = {metrics_program, sizeof metrics_program};
+    static truecount_group group;
+    static truecount_count counts[METRICS_COUNTS];
+    static truecount_value value;
+    static uint8_t scratch[METRICS_SCRATCH_BYTES];
+
+    truecount_open_generated(&pmu, &group, program);
+    truecount_start(&group);
+    spin((void *)(10 * ITERATIONS));
+    truecount_stop(&group);
+    truecount_read(&group, counts, METRICS_COUNTS, 0);
+    truecount_close(&group);
+    truecount_evaluate_generated(&pmu, program, counts, METRICS_COUNTS, &value, 1, scratch, sizeof scratch);
+    print_line((truecount_text){"thousandths", 11}, value.value.status,
+               (uint64_t)(value.value.millionths + 500) / 1000);
+}
+
 #ifndef __KERNEL__
 static void TRUECOUNT_CALL print_outcome(void *context, const truecount_outcome *outcome) {
     print(context);
@@ -132,6 +150,7 @@ static void call_all(void) {
     };
     truecount_init(&pmu, &host);
     measure_and_evaluate();
+    open_and_evaluate();
 #ifndef __KERNEL__
     verify();
 #endif

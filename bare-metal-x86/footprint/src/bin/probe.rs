@@ -70,23 +70,25 @@ fn snapshots() -> Option<()> {
             Driver::detect(kernel::registers()).ok().and_then(|it| Three::open(it, events).ok());
     }
 
+    /// From the first RDPMC of one to that of the next lies one whole snapshot, with its stores.
     #[inline(never)]
-    fn take(counters: &mut Three, place: &mut Snapshot<3>) {
-        *place = counters.snapshot();
+    fn take_two(counters: &mut Three, first: &mut Snapshot<3>, second: &mut Snapshot<3>) {
+        *first = counters.snapshot();
+        // This keeps the compiler from holding anything in registers from one to the next.
+        black_box(());
+        *second = counters.snapshot();
     }
 
     let mut counters = None;
     kernel::report("open_stack_bytes", stack_of(&mut || open(black_box(&mut counters))));
     let mut counters = counters?;
     let (mut first, mut second) = (counters.snapshot(), counters.snapshot());
-    // Between the same point of two calls lies one whole call, with its arguments and return.
-    let (take, counters) = (black_box(take as fn(&mut _, &mut _)), black_box(&mut counters));
-    take(counters, &mut first);
-    take(counters, &mut second);
+    let take_two = black_box(take_two as fn(&mut _, &mut _, &mut _));
+    let stack = stack_of(&mut || take_two(&mut counters, &mut first, &mut second));
     let counts = second - first;
     let are_counted = counts.iter().all(|count| matches!(count, Count::Measured(1..)));
     kernel::report("snapshot_instructions", counts[0].value().ok().filter(|_| are_counted));
-    kernel::report("snapshot_stack_bytes", stack_of(&mut || take(counters, &mut first)));
+    kernel::report("snapshot_stack_bytes", stack);
     Some(())
 }
 

@@ -1,6 +1,6 @@
 //! The header beside each kind of C and C++ that includes it.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xshell::cmd;
 
 use super::c_programs::{STRICT, is_refused, scratch};
@@ -30,6 +30,7 @@ pub fn cases() -> Vec<Case> {
         .quick(),
         Case::new("the C header does so by Clang, as C++, and beside gnu-efi", suits_others),
         Case::new("the C header makes a callback of the wrong convention an error", conventions),
+        Case::new("the C header sends only generic literals to the small lookup", lookups),
         Case::new("the C header refuses the wrong flavor, and kernels with kCFI", refuses),
     ]
 }
@@ -105,6 +106,37 @@ fn conventions() -> Result<()> {
     ] {
         compile(flavor, compiler, &[OURS, &host("TRUECOUNT_CALL", "uint64_t")])?;
         is_refused(compile(flavor, compiler, &[OURS, &host(wrong, "uint64_t")]), "incompatible")?;
+    }
+    Ok(())
+}
+
+fn lookups() -> Result<()> {
+    tools::need(&[("gcc", "gcc"), ("clang", "clang"), ("nm", "binutils")])?;
+    let (sh, _folder) = scratch()?;
+    sh.copy_file(tools::root().join(HEADER), "truecount.h")?;
+    for (spec, called) in [
+        ("\"branch-misses\"", "truecount_lookup_generic"),
+        ("CYCLES", "truecount_lookup_generic"),
+        ("\"cycles:k\"", "truecount_lookup"),
+        ("\"cycles\" \":k\"", "truecount_lookup"),
+        ("*specs++", "truecount_lookup"),
+        ("NULL", "truecount_lookup"),
+    ] {
+        let source = format!(
+            "{OURS}#define CYCLES \"cycles\"
+            const char **specs;
+            void call(void) {{ truecount_lookup(NULL, {spec}, NULL); }}"
+        );
+        sh.write_file("main.c", source)?;
+        for (compiler, level) in
+            [("gcc", "-O0"), ("gcc", "-O2"), ("clang", "-O0"), ("clang", "-O2")]
+        {
+            let compile =
+                cmd!(sh, "{compiler} {STRICT...} {level} -ffreestanding -fno-pie -c main.c");
+            tools::without_warnings(compile)?;
+            let needed = cmd!(sh, "nm --undefined-only --just-symbols main.o").quiet().read()?;
+            ensure!(needed == called, "with {spec}, {compiler} {level} needs {needed}");
+        }
     }
     Ok(())
 }

@@ -25,16 +25,14 @@ pub fn scratch() -> Result<(Shell, xshell::TempDir)> {
 pub fn every_call(sh: &Shell) -> Result<()> {
     let (truecount, formula) = (tools::truecount()?, "per_branch=instructions / branches");
     let generate = cmd!(sh, "{truecount} generate --lang c --cpu haswell --expr {formula}");
-    // The program is compiled with no standard header.
-    let metrics = tools::without_warnings(generate)?.replace("#include <stdint.h>", "");
-    sh.write_file("metrics.h", metrics)?;
+    sh.write_file("metrics.h", tools::without_warnings(generate)?)?;
     Ok(sh.copy_file(tools::root().join("bare-metal-x86/ffi/tests/every_call.c"), "main.c")?)
 }
 
 /// Fails unless that program printed the right answers, and those of its check if it ran one.
 pub fn every_call_is_right(log: &str, flavor: Flavor) -> Result<()> {
     has_lines(log, &LOOP)?;
-    has_lines(log, &["per_branch: 2000000"])?;
+    has_lines(log, &["per_branch: 2000000", "thousandths: 2000"])?;
     if flavor == Flavor::LinuxKernel {
         return Ok(());
     }

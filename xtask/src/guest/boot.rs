@@ -90,7 +90,7 @@ impl Guest {
     }
 
     /// Puts a program on the guest's path, with the libraries that it needs from `root`.
-    fn add_linked(&mut self, name: &str, program: &Path, root: &Path) -> Result<()> {
+    pub fn add_linked(&mut self, name: &str, program: &Path, root: &Path) -> Result<()> {
         tools::need(&[("readelf", "binutils")])?;
         let libraries = root.join(format!("usr/lib/{}-linux-gnu", self.arch.gnu_name()));
         if self.arch == Arch::X86_64 {

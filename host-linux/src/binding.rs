@@ -13,6 +13,7 @@ use truecount_results::contradictions::Relation;
 use truecount_results::evaluation::{Energy, Evaluator};
 
 use crate::aggregation::AggregateId;
+use crate::fast_path::FastPath;
 use crate::readings::{Cell, Readings};
 use crate::zeros::Zeros;
 use crate::{Plan, Pmu, Reading, ResolvedEvent};
@@ -121,6 +122,8 @@ pub(crate) struct Counted<'a> {
     /// How many runs each of them adds up.
     pub runs: u32,
     pub id: AggregateId,
+    /// If a meter's fast path read this interval, its counts and times replace those of `readings`.
+    pub fast_path: Option<&'a FastPath>,
 }
 
 /// The copy of an event's count that is used.
@@ -144,16 +147,20 @@ impl Counted<'_> {
         let copies = self.readings.iter().enumerate().flat_map(|(pass, readings)| {
             readings.copies(self.id, event).map(move |(group, cell)| Chosen { pass, group, cell })
         });
-        copies.max_by_key(|Chosen { pass, group, cell }| {
+        let mut chosen = copies.max_by_key(|Chosen { pass, group, cell }| {
             let running = cell.reading.running;
             (running > 0, groups.contains(group), *pass == wanted_pass, running)
-        })
+        })?;
+        if let Some(fast_path) = self.fast_path {
+            chosen.cell.reading = fast_path.reading(event)?;
+        }
+        Some(chosen)
     }
 
     pub fn time(&self, tool: Tool, pass: usize) -> Option<Duration> {
         let readings = self.readings.get(pass)?;
         match tool {
-            Tool::Duration => Some(readings.duration),
+            Tool::Duration => Some(self.fast_path.map_or(readings.duration, FastPath::duration)),
             Tool::UserTime => readings.cpu_times.map(|[user, _]| user),
             Tool::SystemTime => readings.cpu_times.map(|[_, system]| system),
             _ => None,

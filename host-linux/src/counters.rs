@@ -254,6 +254,23 @@ impl Counters {
         Ok(())
     }
 
+    /// The group, with its events' positions in the plan, if there is just one and the kernel's
+    /// times for it need no correction.
+    pub fn only_group(&self) -> Option<(impl Iterator<Item = usize>, &Group)> {
+        let [open @ OpenGroup { clock: None, is_confined: false, .. }] = &self.groups[..] else {
+            return None;
+        };
+        Some((open.intervals.iter().map(|interval| interval.event), &open.group))
+    }
+
+    /// Shortens each of the [intervals](Self::intervals) by a part that has been reported already.
+    pub fn deduct(&mut self, parts: impl Iterator<Item = Reading>) {
+        let intervals = self.groups.iter_mut().flat_map(|open| &mut open.intervals);
+        intervals
+            .zip(parts)
+            .for_each(|(interval, part)| interval.reading = interval.reading - part);
+    }
+
     /// On a hybrid, the clock of the core type that the thread has not left since the last update,
     /// and for how long it has run. A group that has been on its counters throughout proves that
     /// from its registers, and then no clock and no other type's group needs a system call.

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::ops::{Add, Sub};
 use std::os::fd::AsRawFd;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use nix::errno::Errno;
@@ -14,7 +14,7 @@ use truecount_core::event::{Code, Event, Ring};
 
 use crate::Machine;
 use crate::sys::{self, Attr, Flag};
-use crate::user_read::ControlPage;
+use crate::user_read::{ControlPage, Mark, Register};
 
 /// A group's read starts with the number of members and the two times.
 const HEADER_WORDS: usize = 3;
@@ -168,7 +168,10 @@ pub struct Group {
     words: Vec<[u8; 8]>,
     readings: Vec<Reading>,
     /// One for each event, or none.
-    pages: Vec<ControlPage>,
+    pages: Vec<Arc<ControlPage>>,
+    /// One for each page.
+    marks: Vec<Mark>,
+    was_read_from_pages: bool,
     /// The thread that may use the pages.
     owner: std::thread::ThreadId,
     /// Whether it is pinned, and has lost its counters for good.
@@ -202,6 +205,8 @@ impl Group {
             words: vec![[0; 8]; HEADER_WORDS + events.len()],
             readings: vec![Reading::default(); events.len()],
             pages: Vec::new(),
+            marks: Vec::new(),
+            was_read_from_pages: false,
             owner: THIS_THREAD.with(|id| *id),
             is_evicted: false,
         })
@@ -212,8 +217,9 @@ impl Group {
         // The kernel's own events are never in a register.
         if !events.iter().any(|event| matches!(event.code, Code::Software(_) | Code::Breakpoint(_)))
         {
-            let pages: Option<_> = self.counters.iter().map(ControlPage::map).collect();
-            self.pages = pages.unwrap_or_default();
+            let map = |counter| ControlPage::map(counter).map(Arc::new);
+            self.pages = self.counters.iter().map(map).collect::<Option<_>>().unwrap_or_default();
+            self.marks = vec![Mark::default(); self.pages.len()];
         }
     }
 
@@ -239,7 +245,8 @@ impl Group {
     /// Where the kernel allows, it reads the counters' registers; otherwise it calls `read(2)`.
     #[inline]
     pub fn read(&mut self) -> io::Result<&[Reading]> {
-        if !(self.may_use_pages() && self.read_pages().is_some()) {
+        self.was_read_from_pages = self.may_use_pages() && self.read_pages().is_some();
+        if !self.was_read_from_pages {
             self.read_from_kernel()?;
         }
         Ok(&self.readings)
@@ -247,7 +254,17 @@ impl Group {
 
     /// The first event's reading, if its register gives one now.
     pub(crate) fn leader_in_user_space(&self) -> Option<Reading> {
-        self.pages.first().filter(|_| self.may_use_pages())?.read()
+        Some(self.pages.first().filter(|_| self.may_use_pages())?.read()?.0)
+    }
+
+    /// One for each event, or none if the group is never read in user space.
+    pub(crate) fn registers(&self) -> impl Iterator<Item = Register> {
+        self.pages.iter().cloned().map(Register::new)
+    }
+
+    /// One for each event, if the last read came from the registers.
+    pub(crate) fn marks(&self) -> Option<&[Mark]> {
+        self.was_read_from_pages.then_some(&self.marks)
     }
 
     #[inline]
@@ -257,8 +274,10 @@ impl Group {
 
     #[inline]
     fn read_pages(&mut self) -> Option<()> {
-        for (reading, page) in self.readings.iter_mut().zip(&self.pages) {
-            *reading = page.read()?;
+        for ((reading, mark), page) in
+            self.readings.iter_mut().zip(&mut self.marks).zip(&self.pages)
+        {
+            (*reading, *mark) = page.read()?;
         }
         Some(())
     }

@@ -42,6 +42,7 @@ pub mod doctor;
 mod error;
 mod event;
 mod execs;
+mod fast_path;
 mod format;
 mod group;
 mod grouping;

@@ -108,6 +108,11 @@ impl Plan {
         &self.events
     }
 
+    /// The first spec of the event lists that is this one, in any case.
+    pub(crate) fn listed_as(&self, spec: &str) -> Option<&Listed> {
+        self.listed.iter().find(|listed| listed.spec.eq_ignore_ascii_case(spec))
+    }
+
     /// The groups, as positions in the [events](Self::events). An event may be in several.
     pub fn groups(&self) -> &[Vec<usize>] {
         &self.groups

@@ -150,12 +150,17 @@ impl Stat {
     /// allocates nothing.
     pub fn read(&mut self) -> io::Result<()> {
         self.counters.update()?;
+        self.end_interval();
+        Ok(())
+    }
+
+    /// Takes in the counters' last update.
+    pub(crate) fn end_interval(&mut self) {
         let now = Instant::now();
         let length = self.interval_start.as_mut().map(|start| now - mem::replace(start, now));
         self.zeros.observe(&self.counters);
         self.interval.refill(&self.counters, &mut self.aggregates, length.unwrap_or_default());
         self.run.last_mut().into_iter().for_each(|pass| pass.extend(&self.interval));
-        Ok(())
     }
 
     /// Adds to this pass how the command ended, and its user and system time if the counts cover
@@ -262,7 +267,8 @@ impl Stat {
 
     fn counted<'a>(&'a self, readings: &'a [Readings], runs: u32) -> Counted<'a> {
         let Self { plan, zeros, relations, passes, .. } = self;
-        Counted { plan, zeros, relations, passes, readings, runs, id: AggregateId::default() }
+        let id = AggregateId::default();
+        Counted { plan, zeros, relations, passes, readings, runs, id, fast_path: None }
     }
 }
 

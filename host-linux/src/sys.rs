@@ -160,8 +160,15 @@ impl Mapping {
     /// The kernel changes this whenever it writes the page.
     #[inline]
     pub fn lock(&self) -> u32 {
-        // SAFETY: as for the snapshot.
-        unsafe { (&raw const (*self.0.as_ptr().cast::<Snapshot>()).lock).read_volatile() }
+        self.lock_reader()()
+    }
+
+    /// Reads the [lock](Self::lock) at each call, without loading the page's address again.
+    #[inline]
+    pub fn lock_reader(&self) -> impl Fn() -> u32 {
+        let page = self.0.as_ptr().cast::<Snapshot>();
+        // SAFETY: as for the snapshot. The closure borrows the mapping.
+        move || unsafe { (&raw const (*page).lock).read_volatile() }
     }
 
     /// Passes the type, flags and body of each record to `take`, and frees its room.

@@ -2,8 +2,11 @@
 #![expect(unsafe_code, reason = "reads counter registers")]
 
 use std::fs::File;
-use std::sync::LazyLock;
-use std::sync::atomic::{Ordering, compiler_fence};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicU64, Ordering, compiler_fence};
+use std::sync::{Arc, LazyLock};
+
+use nix::libc;
 
 pub(crate) use self::registers::cycles;
 use crate::Machine;
@@ -17,41 +20,142 @@ const TIME_IS_SHORT: u64 = 1 << 5;
 /// A thread that is preempted this often in a row reads through the kernel instead.
 const ATTEMPTS: usize = 8;
 
+static FORKS: AtomicU64 = AtomicU64::new(0);
+
+/// How many forks lie between this process and the first of its ancestors to map a control page.
+/// A child does not inherit those mappings.
+#[inline]
+pub(crate) fn forks() -> u64 {
+    FORKS.load(Ordering::Relaxed)
+}
+
+fn count_forks() -> bool {
+    extern "C" fn in_child() {
+        FORKS.fetch_add(1, Ordering::Relaxed);
+    }
+    // SAFETY: the handler is async-signal-safe.
+    unsafe { libc::pthread_atfork(None, None, Some(in_child)) == 0 }
+}
+
 /// An event's control page. Only the thread that the event counts gets right answers from it.
 #[derive(Debug)]
-pub(crate) struct ControlPage(Mapping, Cores);
+pub(crate) struct ControlPage {
+    mapping: ManuallyDrop<Mapping>,
+    cores: Cores,
+    /// The [`forks`] of the process that has the mapping.
+    mapped_in: u64,
+}
+
+/// What a reading from a control page was made of.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Mark {
+    lock: u32,
+    pub counter: u64,
+    pub cycles: u64,
+}
 
 impl ControlPage {
     /// Maps the page, if the kernel lets user space read this event.
     pub(crate) fn map(event: &File) -> Option<Self> {
         // `Machine::this` obeys SYSFS_PATH, which must not decide whether RDPMC is safe.
         static CORES: LazyLock<Option<Cores>> = LazyLock::new(|| Cores::of(&Machine::at("/sys")));
-        let cores = CORES.filter(|_| registers::READABLE)?;
+        static COUNTS_FORKS: LazyLock<bool> = LazyLock::new(count_forks);
+        let cores = CORES.filter(|_| registers::READABLE && *COUNTS_FORKS)?;
         let mapping = Mapping::new(event, 0).ok()?;
-        mapping.snapshot().is_enough().then_some(Self(mapping, cores))
+        let is_enough = mapping.snapshot().is_enough();
+        is_enough.then(|| Self { mapping: ManuallyDrop::new(mapping), cores, mapped_in: forks() })
+    }
+
+    #[inline]
+    fn mapping(&self) -> Option<&Mapping> {
+        (self.mapped_in == forks()).then_some(&self.mapping)
     }
 
     /// The reading, or `None` if only the kernel can give it now.
     #[inline]
-    pub(crate) fn read(&self) -> Option<Reading> {
+    pub(crate) fn read(&self) -> Option<(Reading, Mark)> {
+        let mapping = self.mapping()?;
         for _ in 0..ATTEMPTS {
-            let before = self.0.lock();
+            let lock = mapping.lock();
             compiler_fence(Ordering::SeqCst);
-            let snapshot = self.0.snapshot();
+            let snapshot = mapping.snapshot();
             let index = snapshot.index.checked_sub(1)?;
-            if !snapshot.is_enough() || !self.1.all_have(index) {
+            if !snapshot.is_enough() || !self.cores.all_have(index) || !registers::has_count(index)
+            {
                 return None;
             }
             // SAFETY: the kernel has just said that this thread may read this counter, and every
             // core that the thread may have moved to since has that register too.
-            let counter = unsafe { registers::counter(index) }?;
+            let counter = unsafe { registers::counter(index) };
             let cycles = cycles();
             compiler_fence(Ordering::SeqCst);
-            if self.0.lock() == before {
-                return snapshot.reading(counter, cycles);
+            if mapping.lock() == lock {
+                return Some((snapshot.reading(counter, cycles)?, Mark { lock, counter, cycles }));
             }
         }
         None
+    }
+}
+
+impl Drop for ControlPage {
+    fn drop(&mut self) {
+        // In a forked child, something else may have been mapped at that address.
+        if self.mapped_in == forks() {
+            // SAFETY: this is its last use.
+            unsafe { ManuallyDrop::drop(&mut self.mapping) }
+        }
+    }
+}
+
+/// The register that an event is on, for as long as the kernel does not write its control page.
+#[derive(Debug)]
+pub(crate) struct Register {
+    page: Arc<ControlPage>,
+    lock: u32,
+    index: u32,
+    mask: u64,
+}
+
+impl Register {
+    pub(crate) fn new(page: Arc<ControlPage>) -> Self {
+        Self { page, lock: 0, index: 0, mask: 0 }
+    }
+
+    /// Takes up the register that a read of this page has used, and gives the page. `None` if
+    /// the kernel has written it since.
+    pub(crate) fn follow(&mut self, mark: &Mark) -> Option<Snapshot> {
+        let mapping = self.page.mapping()?;
+        let snapshot = mapping.snapshot();
+        compiler_fence(Ordering::SeqCst);
+        if mapping.lock() != mark.lock {
+            return None;
+        }
+        let mask = u64::MAX >> (64 - snapshot.width);
+        (self.lock, self.index, self.mask) = (mark.lock, snapshot.index - 1, mask);
+        Some(snapshot)
+    }
+
+    /// The register's value, or `None` if the kernel has written the page.
+    ///
+    /// # Safety
+    /// [`follow`](Self::follow) must have succeeded in this process, for a read by this thread.
+    #[inline(always)]
+    pub(crate) unsafe fn read(&self) -> Option<u64> {
+        let (lock, expected) = (self.page.mapping.lock_reader(), self.lock);
+        if lock() != expected {
+            return None;
+        }
+        compiler_fence(Ordering::SeqCst);
+        // SAFETY: the page still says what it did when `ControlPage::read` took this index.
+        let value = unsafe { registers::counter(self.index) };
+        compiler_fence(Ordering::SeqCst);
+        (lock() == expected).then_some(value)
+    }
+
+    /// What it counted between two of its values.
+    #[inline]
+    pub(crate) fn counted(&self, earlier: u64, later: u64) -> u64 {
+        later.wrapping_sub(earlier) & self.mask
     }
 }
 
@@ -119,6 +223,12 @@ impl Snapshot {
         })
     }
 
+    /// The time from one value of [`cycles`] to a later one.
+    pub(crate) fn nanoseconds_between(&self, earlier: u64, later: u64) -> u64 {
+        let [earlier, later] = [earlier, later].map(|it| self.nanoseconds_since_written(it));
+        later.zip(earlier).map_or(0, |(later, earlier)| later.wrapping_sub(earlier))
+    }
+
     #[inline]
     fn nanoseconds_since_written(&self, mut cycles: u64) -> Option<u64> {
         if self.capabilities & TIME_IS_SHORT != 0 {
@@ -139,21 +249,23 @@ mod registers {
     /// Indices with this bit name PERF_METRICS, which holds fractions and not a count.
     const METRICS: u32 = 1 << 29;
 
+    #[inline]
+    pub fn has_count(index: u32) -> bool {
+        index & METRICS == 0
+    }
+
     /// # Safety
     /// The kernel must have given `index` to this thread.
     #[inline]
-    pub unsafe fn counter(index: u32) -> Option<u64> {
-        if index & METRICS != 0 {
-            return None;
-        }
-        let (low, high): (u32, u32);
+    pub unsafe fn counter(index: u32) -> u64 {
+        let (low, high): (u64, u64);
         // SAFETY: the caller vouches for the index. The fences keep the code under measurement
         // on its own side of the read.
         unsafe {
-            asm!("lfence", "rdpmc", "lfence", in("ecx") index, out("eax") low, out("edx") high,
+            asm!("lfence", "rdpmc", "lfence", in("ecx") index, out("rax") low, out("rdx") high,
                 options(nostack, preserves_flags));
         }
-        Some(u64::from(high) << 32 | u64::from(low))
+        high << 32 | low
     }
 
     #[inline]
@@ -169,10 +281,15 @@ mod registers {
 
     pub const READABLE: bool = true;
 
+    #[inline]
+    pub fn has_count(index: u32) -> bool {
+        index <= 31
+    }
+
     /// # Safety
     /// The kernel must have given `index` to this thread.
     #[inline]
-    pub unsafe fn counter(index: u32) -> Option<u64> {
+    pub unsafe fn counter(index: u32) -> u64 {
         let value: u64;
         // Each counter is a system register of its own, so each needs its own instruction.
         macro_rules! read {
@@ -180,9 +297,8 @@ mod registers {
                 match index {
                     $($general => asm!("isb", concat!("mrs {}, pmevcntr", $general, "_el0"),
                         out(reg) value, options(nostack, preserves_flags)),)*
-                    31 => asm!("isb", "mrs {}, pmccntr_el0",
+                    _ => asm!("isb", "mrs {}, pmccntr_el0",
                         out(reg) value, options(nostack, preserves_flags)),
-                    _ => return None,
                 }
             };
         }
@@ -190,7 +306,7 @@ mod registers {
         unsafe {
             read!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30);
         }
-        Some(value)
+        value
     }
 
     #[inline]
@@ -206,8 +322,12 @@ mod registers {
 mod registers {
     pub const READABLE: bool = false;
 
-    pub unsafe fn counter(_index: u32) -> Option<u64> {
-        None
+    pub fn has_count(_index: u32) -> bool {
+        false
+    }
+
+    pub unsafe fn counter(_index: u32) -> u64 {
+        0
     }
 
     pub fn cycles() -> u64 {

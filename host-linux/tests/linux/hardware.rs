@@ -1,12 +1,15 @@
 //! Hardware counters. These run where there is a PMU, and in the guests of `cargo xtask rigs`.
 
 use std::hint::black_box;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
-use nix::unistd::Pid;
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{ForkResult, Pid, fork};
 use truecount_core::Count;
 use truecount_linux::{Cpus, Machine, Plan};
-use truecount_linux::{Group, Meter};
+use truecount_linux::{Group, Meter, Request, Stat};
 use truecount_workloads::workload::empty_loop;
 
 use crate::support::{can_count, event, skip};
@@ -104,6 +107,116 @@ fn a_meter_reads_a_loop_exactly_with_no_system_call() {
     };
     assert_eq!([second - first, third - second], [2 * STEP; 2]);
     assert!(calls.is_none_or(|calls| calls.unwrap_or(0) < 60), "{calls:?} calls of read(2)");
+}
+
+/// A meter whose first event is `instructions:u`, if that counts and is read from its register.
+fn meter_in_user_space(request: Request<'_>) -> Option<Meter> {
+    let mut meter = can_count("instructions:u").then(|| request.open().unwrap())?;
+    let seen = meter.measure(|| empty_loop(1000)).unwrap().1.count("instructions:u");
+    if !(matches!(seen, Some(Ok(1..))) && meter.reads_in_user_space()) {
+        skip(&format!("instructions:u gave {seen:?}, or is not read in user space"));
+        return None;
+    }
+    Some(meter)
+}
+
+/// Sleeping makes the kernel take the events off their counters, which ends the fast path.
+#[test]
+fn a_meter_gives_each_region_its_own_count_and_time_whether_or_not_it_sleeps() {
+    let request = Meter::builder().events("instructions:u").formula("half", "instructions:u / 2");
+    let Some(mut meter) = meter_in_user_space(request) else { return };
+    for (millions, milliseconds) in [(5, 0), (1, 0), (2, 3), (4, 0), (1, 3), (2, 3), (1, 0)] {
+        let outer = Instant::now();
+        let (inner, region) = meter
+            .measure(|| {
+                let inner = Instant::now();
+                empty_loop(millions * 500_000);
+                sleep(Duration::from_millis(milliseconds));
+                inner.elapsed()
+            })
+            .unwrap();
+        let (outer, duration) = (outer.elapsed(), region.duration());
+        let seen = region.count("instructions:u").unwrap().unwrap();
+        assert!(region.is_estimate() || seen / 100_000 == 10 * millions, "{millions}: {region}");
+        assert_eq!(region.count("Instructions:u"), Some(Ok(seen)));
+        assert_eq!(region.counts().filter_map(|(_, it)| it.value().ok()).sum::<u64>(), seen);
+        assert_eq!(region.metric("half"), Some(Ok(seen as f64 / 2.0)));
+        assert!((inner * 99 / 100..outer * 101 / 100).contains(&duration), "{inner:?}: {region}");
+    }
+}
+
+/// Some of the switches come between the reads of the two counters.
+#[test]
+fn a_meter_loses_no_count_to_context_switches() {
+    let request = Meter::builder().events("{instructions:u,instructions:uH}");
+    let Some(mut meter) = meter_in_user_space(request) else { return };
+    let mut whole = Meter::builder().events("instructions:u").open().unwrap();
+    let waker =
+        std::thread::spawn(|| (0..500).for_each(|i| sleep(Duration::from_nanos(50_000 + 7 * i))));
+    let mut sums = [0; 2];
+    whole.start().unwrap();
+    meter.start().unwrap();
+    while !waker.is_finished() {
+        let region = meter.stop().unwrap();
+        for (sum, event) in sums.iter_mut().zip(["instructions:u", "instructions:uH"]) {
+            *sum += region.count(event).unwrap().unwrap_or(0);
+        }
+    }
+    let whole = whole.stop().unwrap();
+    if whole.is_estimate() {
+        return skip("others hold the counters");
+    }
+    let whole = whole.count("instructions:u").unwrap().unwrap();
+    assert!(sums[0].abs_diff(sums[1]) < 2000, "{sums:?}");
+    assert!(sums[0].abs_diff(whole) < whole / 100, "{sums:?} of {whole}");
+}
+
+#[test]
+fn a_meter_scales_a_multiplexed_region_by_its_own_times() {
+    let Some(mut meter) = meter_in_user_space(Meter::builder().events("instructions:u")) else {
+        return;
+    };
+    let too_many = format!("{{{}}}", ["instructions:u"; 33].join(","));
+    let mut rival = Stat::new(Request::default().events(&too_many).plan().unwrap());
+    rival.attach(None).unwrap();
+    let run_for = |milliseconds| {
+        let (start, mut instructions) = (Instant::now(), 0);
+        while start.elapsed() < Duration::from_millis(milliseconds) {
+            empty_loop(100_000);
+            instructions += 200_000;
+        }
+        instructions
+    };
+    // These regions are short, so that the fast path ends them. Their time must not dilute the share.
+    (0..100).for_each(|_| _ = meter.measure(|| run_for(1)).unwrap());
+    rival.start().unwrap();
+    let known: u64 = run_for(200);
+    let region = meter.stop().unwrap();
+    let seen = region.count("instructions:u").unwrap().unwrap();
+    assert!(region.is_estimate() && seen.abs_diff(known) < known / 10, "{known}: {region}");
+}
+
+#[test]
+#[expect(unsafe_code, reason = "forks")]
+fn a_meter_can_be_read_in_a_forked_child_which_has_no_control_pages() {
+    let Some(mut meter) = meter_in_user_space(Meter::builder().events("instructions:u")) else {
+        return;
+    };
+    meter.start().unwrap();
+    empty_loop(1_000_000);
+    // SAFETY: the child takes no lock and allocates nothing.
+    match unsafe { fork() }.unwrap() {
+        ForkResult::Parent { child } => {
+            assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)))
+        }
+        ForkResult::Child => {
+            let seen = meter.stop().map(|region| region.count("instructions:u"));
+            let is_right =
+                matches!(seen, Ok(Some(Ok(2_000_000..)))) && !meter.reads_in_user_space();
+            // SAFETY: it ends the child without running the harness's code.
+            unsafe { nix::libc::_exit((!is_right).into()) }
+        }
+    }
 }
 
 #[test]

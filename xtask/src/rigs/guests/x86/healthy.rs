@@ -64,9 +64,11 @@ fn on(cpu: &'static str, version: KernelVersion) -> Vec<Case> {
                 .map(|case| case.quick_if(is_quick)),
         );
         cases.push(boot.case(
-            format!("{title}: Meter reads by RDPMC, with an exact slope"),
+            format!(
+                "{title}: Meter reads by RDPMC, with an exact slope, across switches and forks"
+            ),
             format!("taskset -c {core} library-tests hardware::a_meter"),
-            |printed| printed.says("1 passed; 0 failed; 0 ignored"),
+            |printed| printed.says("5 passed; 0 failed; 0 ignored"),
         ));
     }
     let agree = boot.case(

@@ -1,4 +1,5 @@
-//! `cargo xtask bench`: what evaluation costs, as ratios from one run, beside the embedded sizes.
+//! `cargo xtask bench`: what evaluation costs, as ratios from one run, beside the figures that
+//! are counted in bytes and instructions.
 
 use std::process::ExitCode;
 
@@ -6,7 +7,7 @@ use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 use xshell::cmd;
 
-use crate::{size, tools};
+use crate::{bench_papi, size, tools};
 
 #[derive(Clone, Copy)]
 enum Bound {
@@ -18,7 +19,7 @@ enum Bound {
 const LINEAR: Bound = Bound::AtMost(12.0);
 
 const RATIOS: [(&str, Bound); 8] = [
-    ("interpreted_over_native", Bound::AtMost(3.0)),
+    ("interpreted_over_native", Bound::AtMost(2.1)),
     ("fasteval_over_interpreted", Bound::AtLeast(8.0)),
     ("batch_over_native", Bound::AtMost(0.7)),
     ("generated_over_handwritten", Bound::AtMost(1.05)),
@@ -28,7 +29,7 @@ const RATIOS: [(&str, Bound); 8] = [
     ("batch_growth", LINEAR),
 ];
 
-/// Measures what compiling and evaluating metrics costs
+/// Measures what compiling and evaluating metrics and reading counters cost
 ///
 /// The bounds are for TRUECOUNT_BENCH_CATALOG=linux/tools/perf/pmu-events/arch/x86/sapphirerapids.
 /// Without that variable the built-in metrics are measured.
@@ -37,19 +38,23 @@ pub struct Args {
     /// How to print the figures
     #[arg(long, default_value = "table", value_parser = ["table", "json"])]
     format: String,
-    /// Leave out the figures of `cargo xtask size`, which need the emulator
+    /// Leave out the figures that need an emulator: the sizes, and Meter beside PAPI
     #[arg(long)]
     no_sizes: bool,
+    /// Leave out the figures that are timed
+    #[arg(long, conflicts_with = "no_sizes")]
+    no_times: bool,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let sh = tools::shell()?;
-    let ratios = cmd!(sh, "cargo run --quiet --release --package truecount-benches --bin ratios");
-    let mut figures: Map<String, Value> = serde_json::from_str(&ratios.quiet().read()?)
-        .context("the benchmark printed no figures")?;
+    let mut figures = if args.no_times { Map::new() } else { timed()? };
     if !args.no_sizes {
         figures
             .extend(size::measure()?.into_iter().map(|(key, figure)| (key.into(), figure.into())));
+        let read = bench_papi::measure()?;
+        let keys = bench_papi::KEYS.map(String::from);
+        figures.extend(keys.into_iter().zip([read.meter, read.papi].map(Value::from)));
+        figures.insert(bench_papi::BOUND.0.into(), read.ratio().into());
     }
     match args.format.as_str() {
         "json" => println!("{}", Value::Object(figures)),
@@ -58,8 +63,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn print_table(figures: &Map<String, Value>) {
-    let catalog = figures["catalog"].as_str();
+fn timed() -> Result<Map<String, Value>> {
+    let sh = tools::shell()?;
+    let ratios = cmd!(sh, "cargo run --quiet --release --package truecount-benches --bin ratios");
+    serde_json::from_str(&ratios.quiet().read()?).context("the benchmark printed no figures")
+}
+
+fn print_times(figures: &Map<String, Value>, catalog: Option<&str>) {
     let (metrics, counts) = (&figures["metrics"], &figures["counts"]);
     println!(
         "{metrics} metrics on {counts} counts, from {}\n",
@@ -69,10 +79,20 @@ fn print_table(figures: &Map<String, Value>) {
         println!("{case:<27} {:>11.1} ns", time.as_f64().unwrap_or(f64::NAN));
     }
     println!();
+}
+
+fn print_table(figures: &Map<String, Value>) {
+    let catalog = figures.get("catalog").and_then(Value::as_str);
+    if figures.contains_key("nanoseconds") {
+        print_times(figures, catalog);
+    }
     // With only a few metrics the fixed costs dominate, so the bounds do not apply.
     let ratios = RATIOS.map(|(key, bound)| (key, catalog.and(Some(bound)), 2));
     let sizes = size::BOUNDS.map(|(key, most)| (key, Some(Bound::AtMost(most as f64)), 0));
-    for (key, bound, decimals) in ratios.into_iter().chain(sizes) {
+    let reads = bench_papi::KEYS.map(|key| (key, None, 0));
+    let (key, most) = bench_papi::BOUND;
+    let over_papi = [(key, Some(Bound::AtMost(most)), 2)];
+    for (key, bound, decimals) in ratios.into_iter().chain(sizes).chain(reads).chain(over_papi) {
         let Some(figure) = figures.get(key).and_then(Value::as_f64) else { continue };
         let verdict = match bound {
             Some(Bound::AtMost(most)) if figure <= most => format!("at most {most}"),

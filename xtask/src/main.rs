@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 mod bench;
+mod bench_papi;
 mod bench_recording;
 mod catalog;
 mod emulate;

@@ -5,6 +5,7 @@ mod faults;
 mod features;
 mod healthy;
 mod hypervisor;
+mod papi;
 mod perf;
 mod reports;
 mod surveys;
@@ -29,6 +30,7 @@ pub fn cases() -> Vec<Case> {
         faults::cases(),
         features::cases(),
         hypervisor::cases(),
+        papi::cases(),
         reports::cases(),
         surveys::cases(),
         trust::cases(),

@@ -5,8 +5,9 @@ use truecount_core::{Absence, Count};
 
 use crate::{Driver, Registers};
 
-/// Lion Cove counts the most at once: 14 counters and 8 shares of the slots.
-pub const MAX_EVENTS: usize = 24;
+/// Lion Cove counts the most at once: 14 counters and 8 shares of the slots. The rest is room for
+/// the events that a generated table has for other processors.
+pub const MAX_EVENTS: usize = 32;
 
 /// Events are grouped this many at a time, so that a `u64` can hold the set that is left.
 pub const WINDOW: usize = u64::BITS as usize;

@@ -41,7 +41,7 @@ struct Tally {
 /// Repeats a statement for each position below `N`. Firmware is built for size, which keeps loops.
 macro_rules! unrolled {
     ($at:ident => $statement:expr) => {
-        unrolled!($at => $statement; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23)
+        unrolled!($at => $statement; 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31)
     };
     ($at:ident => $statement:expr; $($position:literal)*) => {{
         const { assert!([$($position),*].len() == MAX_EVENTS) };
@@ -53,14 +53,14 @@ macro_rules! unrolled {
 }
 
 impl<R: Registers, const N: usize> Counters<R, N> {
-    /// Programs up to 24 events, and starts them. `events` is an array of
+    /// Programs up to 32 events, and starts them. `events` is an array of
     /// [`Generic`](crate::Generic) or of [`Event`](crate::Event), or a generated `EVENT_SET`.
     ///
     /// An event that this core cannot count at all is absent from every count, and does not affect
     /// the others. The error says why the rest do not fit on the counters together.
     #[inline(always)]
     pub fn open(driver: Driver<R>, events: impl Into<EventSet<N>>) -> Result<Self, ScheduleError> {
-        const { assert!(N <= MAX_EVENTS, "no PMU counts more than 24 events at once") };
+        const { assert!(N <= MAX_EVENTS, "over 32 events: use `Pmu::measure`, or fewer metrics") };
         let mut counters = Self {
             tallies: [Tally { total: 0, mask: 0, index: 0 }; N],
             stamp: Stamp::unique(),

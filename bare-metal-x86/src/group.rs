@@ -29,7 +29,7 @@ pub type Request<'a> = (&'a Event, bool);
 pub type Requests<'f, 'a> = &'f dyn Fn(usize) -> Option<Request<'a>>;
 
 impl<R: Registers> Driver<R> {
-    /// Programs up to 24 events, zeroed and stopped. Use it for code that can run only once.
+    /// Programs up to 32 events, zeroed and stopped. Use it for code that can run only once.
     ///
     /// An event that this core cannot count at all is absent when read, and does not affect the
     /// others. The error says why the rest do not fit on the counters together.

@@ -193,6 +193,10 @@ impl CodeFilter {
     }
 
     fn insert(&mut self, code: Code) {
+        // Lookups go by the core's own code, which is one of these.
+        if let Code::Generated(encodings) = code {
+            return encodings.iter().for_each(|encoding| self.insert(Code::Raw(encoding.raw)));
+        }
         Self::positions(code).for_each(|(word, bit)| self.0[word] |= bit);
     }
 
@@ -227,6 +231,17 @@ mod tests {
             }
         }
         trust
+    }
+
+    #[test]
+    fn a_generated_event_is_distrusted_under_any_name() {
+        use crate::generated::{Cores, Encoding};
+        const CODES: &[Encoding] =
+            &[Encoding { cores: &[Cores::ALL], raw: Raw::new(0x1085), counters: CounterSet::ALL }];
+        let (generated, mut trust) = (Event::new(Code::Generated(CODES)), Trust::new());
+        trust.record_withheld(generated);
+        let events = [generated, event("r1085"), event("r1086")];
+        assert_eq!(events.map(|it| trust.distrusts(&it, CATALOG)), [true, true, false]);
     }
 
     #[test]

@@ -306,11 +306,12 @@ impl Group {
     }
 }
 
-/// Older kernels do not know the pseudo-codes of the newer fixed counters.
+/// Picks a generated event's code. Older kernels do not know the pseudo-codes of the newer fixed counters.
 fn with_architectural_code(event: &Event) -> Event {
     static FIRST_CORES: LazyLock<Catalog> = LazyLock::new(|| Machine::this().catalog(0));
     let mut event = *event;
-    if matches!(event.code, Code::Raw(_)) {
+    if matches!(event.code, Code::Raw(_) | Code::Generated(_)) {
+        event = FIRST_CORES.select(&event).unwrap_or(event);
         event.code = FIRST_CORES.architectural_equivalent(&event).map_or(event.code, Code::Raw);
     }
     event

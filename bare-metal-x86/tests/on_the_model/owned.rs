@@ -146,3 +146,16 @@ fn events_that_need_more_than_a_counter_count_as_in_a_group() {
         });
     }
 }
+
+#[test]
+fn an_event_with_an_extra_register_that_cannot_be_used_is_absent_with_a_value_of_0_too() {
+    let raw = |config| Event::new(Code::Raw(Raw::new(config)));
+    let host = Host::named("skylake");
+    let mut counters = Counters::open(host.driver(), [raw(0x01cd)]).unwrap();
+    assert_eq!(*counters.measure(|| host.run_loop(9)), [Count::Absent(Absence::NotSupported)]);
+    drop(counters);
+
+    host.cpu().write_msr(0x1a6, 0x1_0001).unwrap();
+    let _counters = Counters::open(host.driver(), [raw(0x01b7)]).unwrap();
+    assert_eq!(host.cpu().read_msr(0x1a6), Ok(0));
+}

@@ -43,6 +43,9 @@ pub enum Error {
     /// Tables are to be generated from files for this processor, but no CPU is given.
     #[error("the files are for {0}, and a table must know its processors, but no CPU is given")]
     FilesNeedCpu(String),
+    /// Tables are to be generated from this file or folder, which is for none of their processors.
+    #[error("{} is for another processor, whose codes would count something else", .0.display())]
+    FilesOfOtherCpu(PathBuf),
     /// A tree has no files for the CPU.
     #[error("{} has no catalog for {cpu}", path.display())]
     #[non_exhaustive]

@@ -1,6 +1,6 @@
 //! The events known for one CPU, built in and loaded.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use truecount_core::catalog::Catalog;
 use truecount_core::cpu::{Identity, Vendor};
@@ -17,6 +17,7 @@ pub struct Sources {
     cpu: Option<String>,
     cores: Vec<Catalog>,
     library: Library,
+    pub(crate) paths: Vec<PathBuf>,
     /// Whether it stands for one core type of a hybrid CPU, as though that were the whole CPU.
     is_one_core_type: bool,
 }
@@ -47,7 +48,8 @@ impl Sources {
         }
         let mut library = Library::default();
         paths.iter().try_for_each(|path| library.load(path, cpu))?;
-        Ok(Self { cpu: cpu.map(String::from), cores, library, is_one_core_type: false })
+        let paths = paths.iter().map(|path| path.as_ref().into()).collect();
+        Ok(Self { cpu: cpu.map(String::from), cores, library, paths, is_one_core_type: false })
     }
 
     /// One for each core type of a named CPU.

@@ -133,6 +133,10 @@ impl Processors {
         &self.name
     }
 
+    pub(crate) fn are_arm(&self) -> bool {
+        self.patterns.first().is_some_and(|pattern| pattern.starts_with("0x"))
+    }
+
     /// Whether an identity, an Arm MIDR or a catalog's name is one of them.
     pub fn include(&self, cpu: &str) -> bool {
         let catalog = cpu.parse().ok().and_then(|id| Catalog::name_for(&id));

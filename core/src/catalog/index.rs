@@ -137,6 +137,28 @@ const fn position_in(rows: &[(Generic, u64)], (event, code): (Generic, u64)) -> 
     None
 }
 
+/// Whether some design gives the events with this umask and event select an extra MSR.
+pub(crate) const fn may_use_extra_register(code: u16) -> bool {
+    const LISTED: ([u16; 32], usize) = {
+        let (mut codes, mut length) = ([0; _], 0);
+        each!(at < FACTS.len() => each!(row < FACTS[at].extra_registers.len() => {
+            let code = FACTS[at].extra_registers[row].code;
+            if !holds(codes.split_at(length).0, code) {
+                codes[length] = code;
+                length += 1;
+            }
+        }));
+        (codes, length)
+    };
+    const CODES: &[u16; LISTED.1] = &*LISTED.0.first_chunk().unwrap();
+    holds(CODES, code)
+}
+
+const fn holds(codes: &[u16], code: u16) -> bool {
+    each!(at < codes.len() => if codes[at] == code { return true });
+    false
+}
+
 static CORES: [Core; LENGTHS.0] = for_each_core!(|at, catalog, core| {
     let (facts, mut quirks, mut generic) = (FACTS[at], 0, 0);
     each!(quirk < facts.quirks.len() => quirks |= 1 << facts.quirks[quirk] as u8);

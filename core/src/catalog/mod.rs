@@ -20,7 +20,7 @@ mod tests;
 pub(crate) use architectural::FIXED_EQUIVALENTS;
 pub use architectural::architectural_event;
 pub use facts::{ExtraRegister, Quirk};
-pub(crate) use index::Core;
+pub(crate) use index::{Core, may_use_extra_register};
 pub use microarch::Microarch;
 pub use table::Name;
 

@@ -163,7 +163,7 @@ impl<'t> Table<'t> {
         Some(Formulas { program, counts, outputs, portable: None })
     }
 
-    /// A metric's name and unit, as the first processor that has it gives them.
+    /// A metric's name and unit, which are the same on every processor that has it.
     pub fn metric(&self, metric: usize) -> Option<Output<'t>> {
         let mut all = self.records(self.footer.formulas).iter().filter_map(|it| self.view(it));
         all.find_map(|formulas| formulas.program.output(formulas.output_of(metric)?))

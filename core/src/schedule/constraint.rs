@@ -65,7 +65,12 @@ impl<const PLAIN: bool> Scheduler<PLAIN> {
         if reserved != 0 {
             return Err(ScheduleError::ReservedBits { bits: reserved });
         }
-        if raw.config1 != 0 && (PLAIN || self.registers_for(raw).next().is_none()) {
+        let is_its_own = |register: &ExtraRegister| register.code == raw.config as u16;
+        let lacks_a_register = match PLAIN {
+            true => raw.config1 != 0 || self.catalog.extra_registers.iter().any(is_its_own),
+            false => raw.config1 != 0 && self.registers_for(raw).next().is_none(),
+        };
+        if lacks_a_register {
             return Err(ScheduleError::NoExtraRegister);
         }
 

@@ -7,6 +7,7 @@ use super::constraint::{Constraint, FIRST_SHARE_UMASK, Needs, is_large_increment
 use super::group::FIXED_COUNTERS;
 use super::matching::Matching;
 use super::{Placement, ScheduleError, Scheduler};
+use crate::catalog::may_use_extra_register;
 use crate::catalog::selector::EVENT;
 use crate::event::{Code, Event, Generic, Raw};
 use crate::{Counter, CounterSet};
@@ -46,7 +47,9 @@ impl<const N: usize> EventSet<N> {
 const fn is_plain(code: Code) -> bool {
     const fn is_plain_code(Raw { config, config1 }: Raw) -> bool {
         let is_share = config & EVENT == 0 && (config >> 8) as u8 >= FIRST_SHARE_UMASK;
-        config1 == 0 && !is_share && !is_large_increment(config)
+        // An extra MSR must be written even if its value is 0.
+        let has_register = config1 != 0 || may_use_extra_register(config as u16);
+        !(has_register || is_share || is_large_increment(config))
     }
     match code {
         Code::Generic(_) => true,

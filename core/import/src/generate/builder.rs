@@ -107,6 +107,10 @@ impl<'a> Build<'a> {
             return Ok(vec![Sources::new(None, &self.catalogs)?]);
         }
         let cpus = Vec::from_iter(self.cpus.iter().unique_by(|cpu| cpu.to_lowercase()));
+        let is_for_none = |path: &&PathBuf| cpus.iter().all(|cpu| !tree::may_be_for(path, cpu));
+        if let Some(path) = self.catalogs.iter().find(is_for_none).filter(|_| cpus.len() > 1) {
+            return Err(Error::FilesOfOtherCpu(path.clone()));
+        }
         let each = cpus.iter().map(|cpu| {
             // One processor's folder would give its codes to the others too.
             let paths = self.catalogs.iter().map(PathBuf::as_path);

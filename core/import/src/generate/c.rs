@@ -29,7 +29,7 @@ impl Display for Header<'_> {
         writeln!(f, "#ifndef {upper}_TABLES_H\n#define {upper}_TABLES_H\n")?;
         writeln!(f, "/* Indices into the events and their counts, and into the values. */")?;
         indices(f, &format!("{upper}_EVENT"), 0, &tables.event_identifiers())?;
-        indices(f, &format!("{upper}_METRIC"), 0, &identifiers_of(tables.metrics.keys()))?;
+        indices(f, &format!("{upper}_METRIC"), 0, &tables.metric_identifiers())?;
         writeln!(f, "/* The counts that the firmware takes itself follow those of the events. */")?;
         let inputs = identifiers_of(tables.inputs());
         indices(f, &format!("{upper}_INPUT"), tables.events.len(), &inputs)?;

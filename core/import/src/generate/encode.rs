@@ -7,7 +7,7 @@ use truecount_core::event::{
 };
 use truecount_core::generated::Cores;
 
-use crate::{CoreTypes, Error, Sources};
+use crate::{CoreTypes, Error, Sources, tree};
 
 /// An event of a table. With no encoding and nothing portable, no processor counts it.
 #[derive(Clone, Debug)]
@@ -41,6 +41,10 @@ pub(super) struct Encoding {
 impl Encoded {
     pub const NOWHERE: Self =
         Self { ring: None, precision: Precision::Unstated, portable: None, encodings: Vec::new() };
+
+    pub fn is_nowhere(&self) -> bool {
+        self.portable.is_none() && self.encodings.is_empty()
+    }
 
     pub fn add(&mut self, new: Encoding) {
         let mut known = self.encodings.iter_mut();
@@ -90,8 +94,15 @@ impl<'a> Target<'a> {
             (None, [files]) if Catalog::named(files.name()).next().is_some() => {
                 (Some(files.name()), Catalog::named(files.name()).collect())
             }
+            (None, [files]) if files.are_arm() => (Some(files.name()), sources.cores().to_vec()),
             (None, [files, ..]) => return Err(Error::FilesNeedCpu(files.name().into())),
         };
+        // A processor that has no catalog may borrow another's.
+        if let (Some(cpu), Some(_)) = (sources.cpu(), catalogs[0].name())
+            && let Some(path) = sources.paths.iter().find(|path| !tree::may_be_for(path, cpu))
+        {
+            return Err(Error::FilesOfOtherCpu(path.clone()));
+        }
         Ok(Self { sources, catalogs, cpu })
     }
 
@@ -104,14 +115,34 @@ impl<'a> Target<'a> {
         if self.cpu.is_some() { catalog.cores().collect() } else { vec![Cores::ALL] }
     }
 
+    /// The event on each core type that counts it, with the PMU's name if there are several.
+    pub fn encode_for_each_type(
+        &self,
+        spec: &Spec<'_>,
+    ) -> Result<Vec<(&'static str, Encoded)>, EventError> {
+        let whole = self.encode(spec, "")?;
+        let types = CoreTypes(self.catalogs.iter().map(|core| core.pmu().name()).collect());
+        if types.0.len() == 1 {
+            return Ok(Vec::from_iter(whole.map(|event| ("", event))));
+        }
+        let meant = types.named_by(spec.text());
+        let types =
+            types.0.into_iter().enumerate().filter(|(at, _)| meant.is_none_or(|it| it == *at));
+        Ok(types.filter_map(|(_, pmu)| Some((pmu, self.encode(spec, pmu).ok()??))).collect())
+    }
+
     /// The event that a spec names for a metric of `pmu`, or none if no counter of a core gives it.
     pub fn encode(&self, spec: &Spec<'_>, pmu: &str) -> Result<Option<Encoded>, EventError> {
         let is_unknown = self.catalogs == [Catalog::PORTABLE];
         let architectural = architectural_event(spec.head());
-        let resolve = |core: usize| match architectural.filter(|_| is_unknown) {
-            Some((_, raw)) => Catalog::PORTABLE.resolve(spec, &|name| {
-                name.eq_ignore_ascii_case(spec.head()).then_some(Event::new(Code::Raw(raw)))
-            }),
+        let listed = |name: &str| {
+            let (_, raw) = architectural.filter(|_| name.eq_ignore_ascii_case(spec.head()))?;
+            // Those that have a generic twin stay generic, so that AMD counts them too.
+            (is_unknown && Catalog::PORTABLE.event(name).is_err())
+                .then_some(Event::new(Code::Raw(raw)))
+        };
+        let resolve = |core: usize| match listed(spec.head()) {
+            Some(_) => Catalog::PORTABLE.resolve(spec, &listed),
             None => self.sources.resolve_on(&self.catalogs[core], spec),
         };
         let types = CoreTypes(self.catalogs.iter().map(|core| core.pmu().name()).collect());

@@ -15,7 +15,7 @@ use crate::{CoreTypes, Environment, Error, Selection, Sources};
 
 /// Says what to generate for one processor. [`Build`](super::Build) does it for several.
 ///
-/// A hybrid processor gets a metric of each name for each core type.
+/// A hybrid processor gets a metric and an event of each name for each core type.
 #[derive(Clone, Debug)]
 pub struct Generator<'a> {
     sources: &'a Sources,
@@ -75,12 +75,19 @@ impl<'a> Generator<'a> {
         for list in &self.events {
             for spec in Spec::parse_list(list) {
                 let spec = spec.map_err(|error| self.sources.explain(list, error))?;
-                let event = match target.encode(&spec, "") {
-                    Ok(event) => event.ok_or_else(|| Error::NoCounter(spec.to_string())),
-                    Err(error) => Err(self.sources.explain(list, error)),
-                };
-                let event = event.unwrap_or_else(|error| part.lack(spec.to_string(), error));
-                part.listed.push((spec.to_string(), event));
+                let name = spec.to_string();
+                match target.encode_for_each_type(&spec) {
+                    Ok(events) if !events.is_empty() => {
+                        let keyed = |(pmu, event): (&str, _)| ((name.clone(), pmu.into()), event);
+                        part.listed.extend(events.into_iter().map(keyed));
+                    }
+                    failed => {
+                        let error = failed.err().map(|error| self.sources.explain(list, error));
+                        let event = part
+                            .lack(name.clone(), error.unwrap_or(Error::NoCounter(name.clone())));
+                        part.listed.push(((name, String::new()), event));
+                    }
+                }
             }
         }
         for slot in program.slots() {
@@ -112,8 +119,8 @@ fn model_specific(selection: &Selection<'_>) -> HashSet<String> {
     };
     let definitions = selection.definitions().iter().enumerate();
     let (mut portable, specific): (Vec<_>, Vec<_>) = definitions.partition(|(at, metric)| {
-        (selection.is_own_metric(*at) || is_common(metric))
-            && !metric.formula.contains("strcmp_cpuid_str")
+        let asks = ["strcmp_cpuid_str", "has_event"].iter().any(|it| metric.formula.contains(it));
+        is_common(metric) || selection.is_own_metric(*at) && !asks
     });
     let mut names = HashSet::from_iter(specific.iter().map(|it| it.1.name.to_lowercase()));
     // The vendor's metric `Instructions` is not what `instructions` names.

@@ -55,7 +55,7 @@ pub(super) fn pack(tables: &Tables) -> Vec<u8> {
             encodings: packer.add(&encodings),
         }
     }));
-    let portable = Vec::from_iter(tables.metrics.values().map(|it| u8::from(it.is_portable)));
+    let portable = Vec::from_iter(tables.metrics.values().map(|&it| u8::from(it)));
     let footer = Footer {
         events: packer.add(&events),
         formulas: packer.add(&formulas),

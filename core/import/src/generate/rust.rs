@@ -58,10 +58,10 @@ impl Rust<'_> {
             slots.keys().map(|it| &it.0),
         )?;
         indices(f, "slot", "SLOTS", &identifiers_of(slots.keys()))?;
-        table(f, "The metrics' names.", "METRICS", "&str", metrics.keys().map(|it| &it.0))?;
-        let units = metrics.values().map(|metric| &metric.unit);
+        table(f, "The metrics' names.", "METRICS", "&str", metrics.keys().map(|it| &it.key.0))?;
+        let units = metrics.keys().map(|metric| &metric.unit);
         table(f, "The units of their scaled values.", "UNITS", "&str", units)?;
-        indices(f, "metric", "METRICS", &identifiers_of(metrics.keys()))?;
+        indices(f, "metric", "METRICS", &self.0.metric_identifiers())?;
         table(f, "The events' specs.", "EVENT_NAMES", "&str", events.iter().map(|it| &it.0.0))?;
         indices(f, "event", "EVENTS", &self.0.event_identifiers())
     }
@@ -178,7 +178,7 @@ impl Rust<'_> {
             "    if !processor.is_among({}) {{",
             name_of(&self.0.formulas[0].cores, lists)
         )?;
-        for at in self.0.metrics.values().positions(|metric| !metric.is_portable) {
+        for at in self.0.metrics.values().positions(|is_portable| !is_portable) {
             writeln!(f, "        values[{at}] = {METRIC}::Value::OTHER_PROCESSOR;")?;
         }
         writeln!(f, "    }}\n    values\n}}")

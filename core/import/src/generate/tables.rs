@@ -18,7 +18,7 @@ pub(super) struct Part {
     cores: Vec<Cores>,
     program: Vec<u8>,
     /// The events that were asked for themselves, with their specs.
-    pub listed: Vec<(String, Encoded)>,
+    pub listed: Vec<(Key, Encoded)>,
     /// The event of each slot of the program, if a counter gives it.
     pub slots: Vec<Option<Encoded>>,
     /// Whether each output's formula holds on any processor, and the slots that it needs.
@@ -53,7 +53,8 @@ pub struct Tables {
     pub(super) events: Vec<(Key, Encoded)>,
     /// For each slot, the index of its event, if a counter gives it.
     pub(super) slots: IndexMap<Key, Option<usize>>,
-    pub(super) metrics: IndexMap<Key, TableMetric>,
+    /// For each, whether the first formulas give it on a processor that the table does not name.
+    pub(super) metrics: IndexMap<TableMetric, bool>,
     /// Other processors take the first.
     pub(super) formulas: Vec<Formulas>,
     /// Whether it is for several processors or core types, so that there is no one program.
@@ -61,11 +62,11 @@ pub struct Tables {
     mistakes: Vec<Mistake>,
 }
 
-#[derive(Clone, Debug)]
+/// Processors that give a metric in different units do not share an entry.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct TableMetric {
+    pub key: Key,
     pub unit: String,
-    /// Whether the first formulas give it on a processor that the table does not name.
-    pub is_portable: bool,
 }
 
 /// The formulas that some of the processors share.
@@ -109,8 +110,8 @@ impl Formulas {
     }
 }
 
-/// The events by their specs in lower case, their PMUs and their rings, before equal ones merge.
-type Named = IndexMap<(Key, String), (Key, Encoded)>;
+/// The events by their specs in lower case and their PMUs, before equal ones merge.
+type Named = IndexMap<Key, (Key, Encoded)>;
 
 impl Tables {
     pub(super) fn of(mut parts: Vec<Part>) -> Result<Self, Error> {
@@ -123,8 +124,8 @@ impl Tables {
             tie_formulas_to_their_processor(part);
         }
         let mut events = Named::new();
-        for (name, event) in parts.iter().flat_map(|part| &part.listed) {
-            add_event(&mut events, (name.clone(), String::new()), event);
+        for (key, event) in parts.iter().flat_map(|part| &part.listed) {
+            add_event(&mut events, key.clone(), event);
         }
         parts.iter().for_each(|part| tables.add(part, &mut events));
         tables.merge_equal_events(events);
@@ -151,10 +152,10 @@ impl Tables {
             *known = known.or(event);
         }
         for (output, &(is_portable, _)) in program.outputs().zip(&part.metrics) {
-            let entry = self.metrics.entry((output.name().into(), output.pmu().into()));
+            let key = (output.name().into(), output.pmu().into());
+            let entry = self.metrics.entry(TableMetric { key, unit: output.unit().into() });
             metrics.push(entry.index());
-            let is_portable = is_portable && self.formulas.is_empty();
-            entry.or_insert_with(|| TableMetric { unit: output.unit().into(), is_portable });
+            entry.or_insert(is_portable && self.formulas.is_empty());
         }
         let (cores, program) = (part.cores.clone(), part.program.clone());
         let new = Formulas { cores, program, slots, metrics };
@@ -224,6 +225,10 @@ impl Tables {
         self.slots.iter().filter(|(_, event)| event.is_none()).map(|(key, _)| key)
     }
 
+    pub(super) fn metric_identifiers(&self) -> Vec<String> {
+        identifiers_of(self.metrics.keys().map(|metric| &metric.key))
+    }
+
     pub(super) fn event_identifiers(&self) -> Vec<String> {
         let core_type = |pmu| if pmu == CorePmu::Cpu.name() { "" } else { pmu };
         let keys = self.events.iter().map(|((name, pmu), _)| (name.as_str(), core_type(pmu)));
@@ -237,11 +242,15 @@ pub(super) fn identifiers_of<'a>(keys: impl Iterator<Item = &'a Key>) -> Vec<Str
 }
 
 fn add_event(events: &mut Named, key: Key, event: &Encoded) -> usize {
-    let entry = events.entry(((key.0.to_lowercase(), key.1.clone()), format!("{:?}", event.ring)));
+    let entry = events.entry((key.0.to_lowercase(), key.1.clone()));
     let index = entry.index();
-    let (_, known) = entry.or_insert_with(|| (key, event.clone()));
-    event.encodings.iter().for_each(|encoding| known.add(encoding.clone()));
-    known.portable = known.portable.filter(|_| known.portable == event.portable);
+    let (_, known) = entry.or_insert((key, Encoded::NOWHERE));
+    if known.is_nowhere() {
+        *known = event.clone();
+    } else if !event.is_nowhere() {
+        event.encodings.iter().for_each(|encoding| known.add(encoding.clone()));
+        known.portable = known.portable.filter(|_| known.portable == event.portable);
+    }
     index
 }
 

@@ -111,6 +111,8 @@ fn with_no_cpu_generic_cache_and_architectural_events_work_wherever_they_exist()
     assert_eq!(on("sapphirerapids")[..3], [Ok(0xc4), Ok(0xe11), Ok(0x1a4)]);
     assert_eq!(on("amdzen4"), [Ok(0xc2), Ok(0xff85), ABSENT, Ok(0x1234), Ok(0xc0), Ok(0x76)]);
     assert_eq!(values(&table, "GenuineIntel-6-FE-0"), ["1.000"]);
+    let table = packed(&Build::new().events("arch.branches_retired"));
+    assert_eq!([codes(&table, "haswell"), codes(&table, "amdzen4")], [[Ok(0xc4)], [Ok(0xc2)]]);
 }
 
 #[test]
@@ -134,6 +136,9 @@ fn a_vendors_folder_gives_its_codes_to_its_own_processor_alone() {
         let table = packed(&build);
         assert_eq!([codes(&table, "haswell"), codes(&table, "skylake")], [[Ok(0x177)], [ABSENT]]);
     }
+    for others in ["skylake", "skylake,amdzen4"] {
+        assert!(refusal(&build.clone().cpus(others)).contains("is for another processor"));
+    }
     let table = packed(&build.cpus("GenuineIntel-6-FE"));
     assert_eq!(codes(&table, "GenuineIntel-6-FE-3"), [Ok(0x177)]);
     assert_eq!(codes(&table, "GenuineIntel-6-FD-3"), [ABSENT]);
@@ -152,4 +157,35 @@ fn a_damaged_table_gives_no_panic() {
         assert!(table.events(processor).count() <= bytes.len());
         let _ = (table.metric(0), table.formulas(&processor).map(|it| it.output_of(0)));
     }
+}
+
+#[test]
+fn the_order_of_the_processors_changes_no_value() {
+    for cpus in ["amdzen3,haswell", "haswell,amdzen3"] {
+        let build = Build::new().cpus(cpus).events("ref-cycles,UOPS_ISSUED.ANY:k");
+        let table = packed(&build.formula("x", "UOPS_ISSUED.ANY:k"));
+        assert_eq!([values(&table, "haswell"), values(&table, "amdzen3")], [["100.000"], [OTHER]]);
+        assert_eq!(codes(&table, "skylake"), [Ok(0x300), ABSENT], "{cpus}");
+        assert_eq!(codes(&table, "amdzen3")[0], Err(Absence::NotSupported), "{cpus}");
+    }
+}
+
+#[test]
+fn a_formula_that_asks_about_its_processor_has_no_value_on_another() {
+    let build =
+        Build::new().cpus("haswell").formula("x", "(5 if has_event(slots) else 4) * cycles");
+    let table = packed(&build);
+    assert_eq!([values(&table, "haswell"), values(&table, "icelake")], [["400.000"], [OTHER]]);
+}
+
+#[test]
+fn processors_that_give_a_metric_in_different_units_do_not_share_it() {
+    let metric = |unit| json!([{"MetricName": "m", "MetricExpr": "cycles", "ScaleUnit": unit}]);
+    let files = folder(&[("amdzen3/a.json", metric("1clocks")), ("amdzen4/a.json", metric("2ns"))]);
+    let build = Build::new().cpus("amdzen3,amdzen4").metrics("m");
+    let [zen3, zen4] = ["amdzen3", "amdzen4"].map(|cpu| files.path().join(cpu));
+    let table = packed(&build.catalog(zen3).catalog(zen4));
+    assert_eq!(values(&table, "amdzen4"), [OTHER, "200.000 ns"]);
+    let unit = |metric| Table::from_bytes(&table).unwrap().metric(metric).unwrap().unit();
+    assert_eq!([unit(0), unit(1)], ["clocks", "ns"]);
 }

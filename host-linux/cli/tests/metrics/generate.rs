@@ -40,3 +40,15 @@ fn a_wrong_name_is_refused() {
     refused(&format!("{C} -e page-faults"), "no counter of this CPU gives `page-faults`");
     refused(&format!("{C} -MIPC '--prefix=a b'"), "cannot start a C name");
 }
+
+#[test]
+fn a_hybrid_alone_has_names_for_each_core_type_and_among_others_one_for_all() {
+    let generate =
+        |cpus| run(&format!("generate --lang c --cpu {cpus} -e LLC-load-misses -M IPC"), "");
+    let alone = generate("alderlake").success().stdout(contains("0x1b7u, 0x3f84400001u}"));
+    alone
+        .stdout(contains("EVENT_LLC_LOAD_MISSES_CPU_ATOM 1\n"))
+        .stdout(contains("IPC_CPU_ATOM 1\n"));
+    let joined = generate("alderlake,amdzen4").success();
+    joined.stdout(contains("_METRIC_IPC 0\n#define METRICS_METRICS 1\n"));
+}

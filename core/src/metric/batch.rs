@@ -7,11 +7,10 @@
 
 use core::cell::Cell;
 
-use bytemuck::{Pod, Zeroable};
-
-use super::format::{Step, Word};
+use super::columns::{self, Instruction, Location};
+use super::format::Word;
 use super::value::{marked, unless_absent};
-use super::{EvaluateError, NONE, Operator, Program, Value};
+use super::{EvaluateError, Operator, Program, Value};
 
 /// Lanes that are loaded, computed and stored together: a few vectors of any width.
 const STRIDE: usize = 16;
@@ -20,37 +19,12 @@ const CACHE_LINE: usize = 64;
 /// A column uses cells because a step's result is often in the same table as its operands.
 type Column<const LANES: usize> = [Cell<f64>; LANES];
 
-/// The column of one register: the table in the two low bits, and the index above them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
-#[repr(transparent)]
-struct Location(u32);
-
-impl Location {
-    const COUNTS: u32 = 0;
-    const VALUES: u32 = 1;
-    const SCRATCH: u32 = 2;
-    const UNSET: Self = Self(NONE);
-
-    fn new(table: u32, index: usize) -> Self {
-        Self((index as u32) << 2 | table)
-    }
-
-    #[inline(always)]
-    fn table(self) -> u32 {
-        self.0 & 3
-    }
-
-    #[inline(always)]
-    fn index(self) -> usize {
-        self.0 as usize >> 2
-    }
-}
-
 /// A program laid out to evaluate up to `LANES` samples at once, with the same results as one at a
 /// time. `LANES` is a multiple of 16, and 64 suits most processors.
 #[derive(Debug)]
 pub struct Batch<'m, const LANES: usize> {
     program: Program<'m>,
+    order: &'m [Instruction],
     locations: &'m [Location],
     scratch: &'m mut [[f64; LANES]],
 }
@@ -58,7 +32,7 @@ pub struct Batch<'m, const LANES: usize> {
 impl<'m, const LANES: usize> Batch<'m, LANES> {
     /// An upper bound on the bytes needed for `program`, at any address. Most stay untouched.
     pub fn enough_memory(program: &Program<'_>) -> usize {
-        let for_each_register = 2 * size_of::<Location>() + size_of::<[f64; LANES]>();
+        let for_each_register = size_of::<([u32; 2], Instruction)>() + size_of::<[f64; LANES]>();
         program.register_count().saturating_mul(for_each_register).saturating_add(2 * CACHE_LINE)
     }
 
@@ -67,16 +41,26 @@ impl<'m, const LANES: usize> Batch<'m, LANES> {
         const { assert!(LANES > 0 && LANES.is_multiple_of(STRIDE)) };
         let too_little = EvaluateError::OutOfMemory { needed: Self::enough_memory(&program) };
         let registers = program.register_count();
-        let (_, mut words, _) = bytemuck::pod_align_to_mut::<u8, Location>(memory);
-        let locations = words.split_off_mut(..registers).ok_or(too_little)?;
-        let free = words.split_off_mut(..registers).ok_or(too_little)?;
-        let used = Allocator { locations, free, freed: 0, scratch: 0 }.fill(&program);
+        let (_, mut words, _) = bytemuck::pod_align_to_mut::<u8, u32>(memory);
+        let mut table = |length: usize| words.split_off_mut(..length).ok_or(too_little);
+        let (first, second) = (table(registers)?, table(registers)?);
+        let order = table(program.steps.len() * (size_of::<Instruction>() / size_of::<u32>()))?;
+        let order = bytemuck::try_cast_slice_mut(order).map_err(|_| too_little)?;
+        let length = columns::order_steps(&program, order, first, second);
+        let order =
+            length.and_then(|length| order.get_mut(..length)).ok_or(EvaluateError::Malformed)?;
+        let [locations, free] = [first, second].map(bytemuck::cast_slice_mut);
+        let used = columns::allocate(&program, order, locations, free);
         let used = used.ok_or(EvaluateError::Malformed)?;
 
-        let (_, numbers, _) = bytemuck::pod_align_to_mut::<Location, f64>(words);
+        let (_, numbers, _) = bytemuck::pod_align_to_mut::<u32, f64>(words);
         let padding = numbers.as_ptr().addr().wrapping_neg() % CACHE_LINE / size_of::<f64>();
         let scratch = numbers.get_mut(padding..).and_then(|n| n.as_chunks_mut().0.get_mut(..used));
-        Ok(Self { program, locations, scratch: scratch.ok_or(too_little)? })
+        let scratch = scratch.ok_or(too_little)?;
+        for (column, &constant) in scratch.iter_mut().zip(program.constants) {
+            column.fill(f64::from_le_bytes(constant));
+        }
+        Ok(Self { program, order, locations, scratch })
     }
 
     /// Computes `values`, one column per output, from `counts`, one column per slot. NaN is an
@@ -100,64 +84,8 @@ impl<'m, const LANES: usize> Batch<'m, LANES> {
         let any_absent = mark_absent(counts);
         let tables = [cells(counts), cells(values), cells(self.scratch), &[]];
         let results = BatchValues { program, locations: self.locations, tables };
-        results.compute(any_absent).ok_or(EvaluateError::Malformed)?;
+        results.compute(self.order, any_absent).ok_or(EvaluateError::Malformed)?;
         Ok(results)
-    }
-}
-
-/// Allocates a column to each register.
-struct Allocator<'l> {
-    locations: &'l mut [Location],
-    /// A stack of the `freed` scratch columns, out of the `scratch` that have been used.
-    free: &'l mut [Location],
-    freed: usize,
-    scratch: usize,
-}
-
-impl Allocator<'_> {
-    /// Returns the number of scratch columns.
-    fn fill(mut self, program: &Program<'_>) -> Option<usize> {
-        self.locations.fill(Location::UNSET);
-        for slot in 0..program.slots.len() {
-            *self.locations.get_mut(slot)? = Location::new(Location::COUNTS, slot);
-        }
-        for (output, value) in program.values.iter().enumerate() {
-            let location = self.locations.get_mut(value.get())?;
-            if *location == Location::UNSET {
-                *location = Location::new(Location::VALUES, output);
-            }
-        }
-        for output in program.outputs.iter().filter(|output| output.threshold != Word::NONE) {
-            self.allocate(output.threshold.get())?;
-        }
-        // Scanning backwards, a register gets a column at its last use and frees it at its
-        // definition. Its operands are allocated first, so they never share its column.
-        let first = program.slots.len() + program.constants.len();
-        for (step, [a, b]) in program.steps.iter().enumerate().rev() {
-            self.allocate(a.get())?;
-            self.allocate(b.get())?;
-            let location = *self.locations.get(first + step)?;
-            if location.table() == Location::SCRATCH {
-                *self.free.get_mut(self.freed)? = location;
-                self.freed += 1;
-            }
-        }
-        Some(self.scratch)
-    }
-
-    fn allocate(&mut self, register: usize) -> Option<()> {
-        let location = self.locations.get_mut(register)?;
-        if *location != Location::UNSET {
-            return Some(());
-        }
-        if self.freed > 0 {
-            self.freed -= 1;
-            *location = *self.free.get(self.freed)?;
-        } else {
-            *location = Location::new(Location::SCRATCH, self.scratch);
-            self.scratch += 1;
-        }
-        Some(())
     }
 }
 
@@ -186,24 +114,36 @@ impl<'v, const LANES: usize> BatchValues<'v, LANES> {
 
     #[inline(always)]
     fn column(&self, register: usize) -> Option<&'v Column<LANES>> {
-        let location = self.locations.get(register)?;
+        self.at(*self.locations.get(register)?)
+    }
+
+    #[inline(always)]
+    fn at(&self, location: Location) -> Option<&'v Column<LANES>> {
         self.tables.get(location.table() as usize)?.get(location.index())
     }
 
     #[inline(always)]
-    fn compute(&self, any_absent: bool) -> Option<()> {
-        let mut next = self.program.slots.len();
-        for &bytes in self.program.constants {
-            self.column(next)?.iter().for_each(|lane| lane.set(f64::from_le_bytes(bytes)));
-            next += 1;
+    fn compute(&self, order: &[Instruction], any_absent: bool) -> Option<()> {
+        for instruction in order {
+            let [a, b, result] = instruction.locations();
+            let (a, b, result) = (self.at(a)?, self.at(b)?, self.at(result)?);
+            // Each operator gets a loop of its own, which the compiler can then vectorize.
+            macro_rules! dispatch {
+                ($($name:ident)*) => {
+                    match Operator::from_code(instruction.operator as usize)? {
+                        $(Operator::$name => {
+                            each_lane([a, b, result], |a, b, _| Operator::$name.apply(a, b));
+                        })*
+                    }
+                };
+            }
+            dispatch!(Add Subtract Multiply Divide Remainder Ratio Min Max Less LessOrEqual Equal
+                NotEqual And Or Xor If Else Given);
+            if any_absent {
+                propagate_absence(a, b, result);
+            }
         }
-        let mut rest = self.program.steps;
-        for run in self.program.runs {
-            let steps = rest.split_off(..run.steps.get())?;
-            self.run(Operator::from_code(run.operator.get())?, steps, next, any_absent)?;
-            next += steps.len();
-        }
-        // An output may be a count, or the same register as an earlier output.
+        // An output may be a count, a constant, or the same register as an earlier output.
         let [_, values, ..] = self.tables;
         for (to, value) in values.iter().zip(self.program.values) {
             let from = self.column(value.get())?;
@@ -211,36 +151,17 @@ impl<'v, const LANES: usize> BatchValues<'v, LANES> {
                 each_lane([from, from, to], |a, _, _| a);
             }
         }
-        rest.is_empty().then_some(())
-    }
-
-    /// Computes one run of steps, whose results start at register `first`.
-    #[inline(always)]
-    fn run(&self, operator: Operator, steps: &[Step], first: usize, absent: bool) -> Option<()> {
-        // Each operator gets a loop of its own, which the compiler can then vectorize.
-        macro_rules! dispatch {
-            ($($name:ident)*) => {
-                match operator {
-                    $(Operator::$name => for (to, [a, b]) in (first..).zip(steps) {
-                        let (a, b) = (self.column(a.get())?, self.column(b.get())?);
-                        let columns = [a, b, self.column(to)?];
-                        each_lane(columns, |a, b, _| Operator::$name.apply(a, b));
-                        if absent {
-                            propagate_absence(columns);
-                        }
-                    })*
-                }
-            };
-        }
-        dispatch!(Add Subtract Multiply Divide Remainder Ratio Min Max Less LessOrEqual Equal
-            NotEqual And Or Xor If Else Given);
         Some(())
     }
 }
 
 #[inline(never)]
-fn propagate_absence<const LANES: usize>(columns: [&Column<LANES>; 3]) {
-    each_lane(columns, unless_absent);
+fn propagate_absence<const LANES: usize>(
+    a: &Column<LANES>,
+    b: &Column<LANES>,
+    result: &Column<LANES>,
+) {
+    each_lane([a, b, result], unless_absent);
 }
 
 /// Sets each lane of the last column from that lane of all three.

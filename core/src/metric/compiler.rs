@@ -5,12 +5,13 @@ use core::fmt;
 use bytemuck::Zeroable;
 
 use super::arena::Arena;
-use super::emit::{Emitter, NodeInfo, program_bound};
+use super::emit::{self, program_bound};
 use super::error::{Cause, CompileError, Field, OnBroken};
 use super::graph::{Graph, Node, NodeId, Source};
 use super::index::{Index, IndexEntry};
 use super::parser::{Parser, Pending, Roots};
 use super::references::{Bounds, List, Visit, Walk};
+use super::schedule::{NodeInfo, OpenRun, Schedule};
 use super::{Machine, Metric, NONE, Program};
 
 /// Compiles some of a set of metrics into one [`Program`].
@@ -131,7 +132,7 @@ impl<'a> Compiler<'a> {
         if u32::try_from(program_bound(&walk.bounds)).is_err() {
             return Err(CompileError::new(Cause::ProgramTooLarge));
         }
-        let NodeTables { nodes, buckets, stack, info, order, program } =
+        let NodeTables { nodes, buckets, stack, info, runs, program } =
             NodeTables::take(&mut memory, &walk.bounds);
         if !memory.has_room() {
             return Err(out_of_memory(memory.needed()));
@@ -161,8 +162,9 @@ impl<'a> Compiler<'a> {
         let Parser { graph, roots, .. } = parser;
         let sound = selected.iter().filter(|&metric| roots[metric].value != NONE);
         let outputs = sound.map(|metric| (metric, &self.metrics[metric], roots[metric]));
-        let emitter = Emitter::new(&graph, outputs.clone().map(|output| output.2), info, order);
-        let length = emitter.write(outputs, program);
+        let needed = outputs.clone().flat_map(|(.., roots)| [roots.value, roots.threshold]);
+        let schedule = Schedule::new(&graph, needed.filter(|&id| id != NONE), info, runs);
+        let length = emit::write(&graph, &schedule, outputs, program);
         Ok(Program::from_bytes(&program[..length]).expect("the emitter writes whole programs"))
     }
 }
@@ -206,7 +208,7 @@ struct NodeTables<'m> {
     buckets: &'m mut [NodeId],
     stack: &'m mut [Pending],
     info: &'m mut [NodeInfo],
-    order: &'m mut [NodeId],
+    runs: &'m mut [OpenRun],
     program: &'m mut [u8],
 }
 
@@ -218,7 +220,7 @@ impl<'m> NodeTables<'m> {
             buckets: memory.take(nodes),
             stack: memory.take(bounds.symbols),
             info: memory.take(nodes),
-            order: memory.take(nodes),
+            runs: memory.take(nodes),
             program: memory.take(program_bound(bounds)),
         }
     }

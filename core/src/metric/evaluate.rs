@@ -3,7 +3,8 @@
 //! Nothing here may panic, because firmware calls it and cannot recover.
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-use super::format::{OutputRecord, Step, Word};
+use super::format::{OutputRecord, Word};
+use super::kernels;
 use super::value::{marked, unless_absent};
 use super::{Input, Operator, Program, Value};
 
@@ -53,11 +54,7 @@ impl<'p> Program<'p> {
         let Some(registers) = aligned.get_mut(..self.register_count()) else {
             return Err(EvaluateError::OutOfMemory { needed: self.scratch_bytes() });
         };
-        let mut any_absent = false;
-        for (register, count) in registers.iter_mut().zip(counts) {
-            *register = count.to_f64();
-            any_absent |= register.is_nan();
-        }
+        let any_absent = load(counts, registers);
         self.compute(registers, any_absent).ok_or(EvaluateError::Malformed)?;
         Ok(Values { values: self.values, outputs: self.outputs, text: self.text, registers })
     }
@@ -68,74 +65,59 @@ impl<'p> Program<'p> {
         for (register, &bytes) in registers.iter_mut().skip(self.slots.len()).zip(self.constants) {
             *register = f64::from_le_bytes(bytes);
         }
-        self.run_steps(registers)?;
+        kernels::compute(self.runs, self.steps, registers)?;
         if any_absent { self.propagate_absence(registers) } else { Some(()) }
     }
 
-    #[inline(always)]
-    fn run_steps(&self, registers: &mut [f64]) -> Option<()> {
-        let mut done = self.slots.len() + self.constants.len();
-        let mut rest = self.steps;
-        for run in self.runs {
-            let steps = rest.split_off(..run.steps.get())?;
-            let (known, unknown) = registers.split_at_mut_checked(done)?;
-            let results = unknown.get_mut(..steps.len())?;
-            // Common operators get loops of their own. The rare ones share a loop, to save code.
-            match Operator::from_code(run.operator.get())? {
-                Operator::Add => in_pairs(Operator::Add, steps, known, results),
-                Operator::Subtract => singly(Operator::Subtract, steps, known, results),
-                Operator::Multiply => in_pairs(Operator::Multiply, steps, known, results),
-                Operator::Divide => in_pairs(Operator::Divide, steps, known, results),
-                Operator::Max => singly(Operator::Max, steps, known, results),
-                Operator::Less => singly(Operator::Less, steps, known, results),
-                rare => singly(rare, steps, known, results),
-            }?;
-            done += steps.len();
-        }
-        rest.is_empty().then_some(())
-    }
-
     /// Overwrites everything computed from an absent count with the NaN that names its slot.
+    #[inline(never)]
     fn propagate_absence(&self, registers: &mut [f64]) -> Option<()> {
         for (slot, count) in registers.iter_mut().enumerate().take(self.slots.len()) {
             *count = marked(*count, slot);
         }
-        for (register, step) in (self.slots.len() + self.constants.len()..).zip(self.steps) {
-            let [a, b] = operands(step, registers)?;
-            let result = registers.get_mut(register)?;
-            *result = unless_absent(a, b, *result);
+        let first_step = self.slots.len() + self.constants.len();
+        // What a fusion leaves in its first register may be the mark of an earlier sample.
+        let mut rest = registers.get_mut(first_step..)?;
+        for run in self.runs {
+            let results = rest.split_off_mut(..run.steps.get())?;
+            if Operator::from_code(run.code.get()).is_none() {
+                results.as_chunks_mut().0.iter_mut().for_each(|[first, _]| *first = 0.0);
+            }
+        }
+        for (register, [a, b]) in (first_step..).zip(self.steps) {
+            let (a, b) = (*registers.get(a.get())?, *registers.get(b.get())?);
+            if a.is_nan() || b.is_nan() {
+                let result = registers.get_mut(register)?;
+                *result = unless_absent(a, b, *result);
+            }
         }
         Some(())
     }
 }
 
+/// Copies the counts to their registers, and returns whether any may be absent.
 #[inline(always)]
-fn operands([a, b]: &Step, known: &[f64]) -> Option<[f64; 2]> {
-    Some([*known.get(a.get())?, *known.get(b.get())?])
-}
-
-#[inline(always)]
-fn singly(operator: Operator, steps: &[Step], known: &[f64], results: &mut [f64]) -> Option<()> {
-    for (result, step) in results.iter_mut().zip(steps) {
-        let [a, b] = operands(step, known)?;
-        *result = operator.apply(a, b);
+fn load(mut counts: &[impl Input], mut registers: &mut [f64]) -> bool {
+    let mut any_absent = false;
+    if kernels::VECTORS {
+        // A sum is NaN if any term is. Several sums keep the additions from waiting for each other.
+        let mut sums = [0.0; 4];
+        while let Some((block, rest)) = counts.split_first_chunk::<8>()
+            && let Some(loaded) = registers.split_off_mut(..block.len())
+        {
+            let numbers = block.map(Input::to_f64);
+            loaded.iter_mut().zip(numbers).for_each(|(register, number)| *register = number);
+            let halves = numbers.iter().zip(numbers.iter().skip(sums.len()));
+            sums.iter_mut().zip(halves).for_each(|(sum, (a, b))| *sum += a + b);
+            counts = rest;
+        }
+        any_absent = sums.iter().any(|sum| sum.is_nan());
     }
-    Some(())
-}
-
-/// Computes two steps with one vector instruction, which every 64-bit host has.
-#[inline(always)]
-fn in_pairs(operator: Operator, steps: &[Step], known: &[f64], results: &mut [f64]) -> Option<()> {
-    if cfg!(not(any(target_feature = "sse2", target_feature = "neon"))) {
-        return singly(operator, steps, known, results);
+    for (register, count) in registers.iter_mut().zip(counts) {
+        *register = count.to_f64();
+        any_absent |= register.is_nan();
     }
-    let (pairs, last) = steps.as_chunks::<2>();
-    let (pair_results, last_result) = results.as_chunks_mut::<2>();
-    for (results, [first, second]) in pair_results.iter_mut().zip(pairs) {
-        let ([a, b], [c, d]) = (operands(first, known)?, operands(second, known)?);
-        *results = [operator.apply(a, b), operator.apply(c, d)];
-    }
-    singly(operator, last, known, last_result)
+    any_absent
 }
 
 /// The results for one sample, in the order of [`Program::outputs`].

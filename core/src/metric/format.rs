@@ -3,13 +3,20 @@
 //! The tables follow the [`Header`] in the order of its fields. Outputs have two tables: their
 //! value registers, packed to save cache, and then their records.
 //!
-//! The registers are the slots, then the constants, then one for each step. Steps are grouped into
-//! runs of one operator, and a step reads only registers from before its run.
+//! The registers are the slots, then the constants, then one for each step. A step reads only
+//! earlier registers. Steps are grouped into runs of one operator or of one [`Fusion`], and only
+//! the second step of a fusion reads a register of its own run.
 
 use bytemuck::{Pod, Zeroable};
 
-/// Starts a program. The last byte is the version of this format.
-pub(super) const MAGIC: [u8; 4] = *b"tcm\x01";
+use super::Operator;
+use super::fusion::Fusion;
+
+/// Starts a program.
+pub(super) const MAGIC: [u8; 3] = *b"tcm";
+
+/// The version that the compiler writes. Version 1 is the same without fusions.
+pub(super) const VERSION: u8 = 2;
 
 /// A little-endian number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -40,7 +47,8 @@ pub(super) type Step = [Word; 2];
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Header {
-    pub magic: [u8; 4],
+    pub magic: [u8; 3],
+    pub version: u8,
     pub slots: Word,
     pub constants: Word,
     pub runs: Word,
@@ -68,8 +76,20 @@ pub(super) struct SlotRecord {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Run {
-    pub operator: Word,
+    /// The code of an operator or of a fusion.
+    pub code: Word,
+    /// A fusion counts as two.
     pub steps: Word,
+}
+
+impl Run {
+    /// The operators of its even and of its odd steps.
+    #[inline]
+    pub fn operators(&self) -> Option<[Operator; 2]> {
+        let code = self.code.get();
+        let fused = || Fusion::ALL.iter().find(|fusion| fusion.code == code);
+        Operator::from_code(code).map(|only| [only; 2]).or_else(|| Some(fused()?.operators))
+    }
 }
 
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]

@@ -3,7 +3,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::ident::{Ident, bucket, mix};
+use super::ident::{Ident, bucket, is_same_pmu, mix};
 use super::operator::is_true;
 use super::{Field, MAX_SLOT_TEXT, Metric, NONE, Operator, SlotKind};
 
@@ -93,6 +93,13 @@ impl<'a, 'm> Graph<'a, 'm> {
         }
     }
 
+    /// The operator and operands of a step, or `None` for any other node and for [`NONE`].
+    #[inline]
+    pub fn as_step(&self, id: NodeId) -> Option<(Operator, [NodeId; 2])> {
+        let node = self.nodes.get(id as usize).filter(|node| node.class == STEP)?;
+        Some((Operator::from_code(node.code.into())?, [node.words[0], node.words[1]]))
+    }
+
     pub fn constant(&mut self, value: f64) -> NodeId {
         // NaN payloads depend on the processor, and compiled programs must not.
         let bits = if value.is_nan() { f64::NAN.to_bits() } else { value.to_bits() };
@@ -115,7 +122,7 @@ impl<'a, 'm> Graph<'a, 'm> {
         let (pmu, known) = (pmu_of(kind, metric), self.length);
         let id = self.intern(node, |graph, id| match graph.expr(id) {
             Expr::Slot(its_kind, its_name, its_pmu) => {
-                (its_kind, its_pmu) == (kind, pmu) && its_name.eq_ignore_case(name)
+                its_kind == kind && is_same_pmu(its_pmu, pmu) && its_name.eq_ignore_case(name)
             }
             _ => false,
         });
@@ -153,7 +160,8 @@ impl<'a, 'm> Graph<'a, 'm> {
         }
     }
 
-    fn value(&self, id: NodeId) -> Option<f64> {
+    /// The value of a constant, or `None` for any other node.
+    pub fn value(&self, id: NodeId) -> Option<f64> {
         let node = &self.nodes[id as usize];
         let bits = u64::from(node.words[1]) << 32 | u64::from(node.words[0]);
         (node.class == CONSTANT).then(|| f64::from_bits(bits))

@@ -5,6 +5,9 @@ use core::iter;
 /// perf counts these in nanoseconds, and its formulas take them in seconds.
 const TIMES: [&str; 3] = ["duration_time", "user_time", "system_time"];
 
+/// 2^64 divided by the golden ratio.
+const FIBONACCI: u64 = 0x9e37_79b9_7f4a_7c15;
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Ident<'a> {
     /// The text as it stands in the formula.
@@ -63,15 +66,35 @@ impl<'a> Ident<'a> {
 
     /// A hash that is the same in any case, and however the name is escaped.
     pub fn hash(self) -> u32 {
-        const LOWER_CASE: u8 = 0x20;
-        let step = |hash: u32, byte: u8| hash.wrapping_mul(33) ^ u32::from(byte | LOWER_CASE);
-        mix(self.bytes().fold(0, step).into())
+        const LOWER_CASE: u64 = u64::from_le_bytes([0x20; 8]);
+        let step = |hash: u64, word: u64| {
+            (hash ^ (word | LOWER_CASE)).wrapping_mul(FIBONACCI).rotate_left(26)
+        };
+        let append = |word: u64, byte: u8| word << 8 | u64::from(byte);
+        // Both ways take eight bytes at a time, and then the rest.
+        let (hash, rest) = if self.plain {
+            let (words, rest) = self.written.as_bytes().as_chunks();
+            let hash = words.iter().map(|&word| u64::from_be_bytes(word)).fold(0, step);
+            (hash, rest.iter().copied().fold(0, append))
+        } else {
+            self.bytes().zip(1_usize..).fold((0, 0), |(hash, word), (byte, length)| {
+                let word = append(word, byte);
+                if length.is_multiple_of(8) { (step(hash, word), 0) } else { (hash, word) }
+            })
+        };
+        mix(step(hash, rest))
     }
+}
+
+/// `a == b`, for names of PMUs, which are usually empty. An empty string may point to no mapped
+/// page, and glibc's AVX-512 `memcmp` is then very slow.
+pub(super) fn is_same_pmu(a: &str, b: &str) -> bool {
+    if a.is_empty() { b.is_empty() } else { a == b }
 }
 
 /// Spreads the bits of `key` over a hash, by Fibonacci hashing.
 pub(super) fn mix(key: u64) -> u32 {
-    ((key ^ (key >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32
+    ((key ^ (key >> 29)).wrapping_mul(FIBONACCI) >> 32) as u32
 }
 
 /// The bucket of `hash` in a table of any length.

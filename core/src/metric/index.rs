@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::ident::{Ident, bucket, mix};
+use super::ident::{Ident, bucket, is_same_pmu, mix};
 use super::{Machine, Metric, NONE};
 
 /// One entry of a chained hash table that has as many buckets as metrics.
@@ -81,7 +81,7 @@ impl<'a, 'm> Index<'a, 'm> {
             for number in self.with_hash(hash).filter(|&number| matches(self.metrics[number].name))
             {
                 let other = self.metrics[number].pmu;
-                if other == pmu {
+                if is_same_pmu(other, pmu) {
                     same_pmu = same_pmu.min(number);
                 } else if other.is_empty() || pmu.is_empty() {
                     fallback = fallback.min(number);

@@ -6,21 +6,25 @@
 
 mod arena;
 mod batch;
+mod columns;
 mod compiler;
 mod definition;
 mod emit;
 mod error;
 mod evaluate;
 mod format;
+mod fusion;
 mod graph;
 mod ident;
 mod index;
+mod kernels;
 mod lexer;
 mod machine;
 mod operator;
 mod parser;
 mod program;
 mod references;
+mod schedule;
 mod unit;
 mod value;
 

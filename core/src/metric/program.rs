@@ -1,10 +1,12 @@
 //! A compiled program, with its inputs and outputs.
 
-use core::{fmt, iter};
+use core::fmt;
 
 use bytemuck::Pod;
 
-use super::format::{Constant, Header, MAGIC, OutputRecord, Run, SlotRecord, Span, Step, Word};
+use super::format::{
+    Constant, Header, MAGIC, OutputRecord, Run, SlotRecord, Span, Step, VERSION, Word,
+};
 use super::{EvaluateError, Operator};
 use crate::counter::set_bits;
 use crate::generated::packed;
@@ -32,7 +34,7 @@ impl<'p> Program<'p> {
     pub fn from_bytes(bytes: &'p [u8]) -> Result<Self, EvaluateError> {
         let mut rest = bytes;
         let header = match table::<Header>(&mut rest, Word::ONE)? {
-            [header] if header.magic == MAGIC => header,
+            [header] if header.magic == MAGIC && (1..=VERSION).contains(&header.version) => header,
             _ => return Err(EvaluateError::Malformed),
         };
         let program = Self {
@@ -115,9 +117,10 @@ impl<'p> Program<'p> {
     /// What each register holds, in the order of evaluation. This is for code generators.
     pub fn registers(&self) -> impl Iterator<Item = Register> + use<'p> {
         let constants = self.constants.iter().map(|&bytes| f64::from_le_bytes(bytes));
-        let operators = self.runs.iter().map_while(|run| {
-            Some(iter::repeat_n(Operator::from_code(run.operator.get())?, run.steps.get()))
-        });
+        let operators = self
+            .runs
+            .iter()
+            .map_while(|run| Some(run.operators()?.into_iter().cycle().take(run.steps.get())));
         let steps = operators.flatten().zip(self.steps);
         (0..self.slots.len())
             .map(Register::Slot)

@@ -7,6 +7,7 @@ mod names;
 mod printing;
 mod programs;
 mod random;
+mod runs;
 mod saved;
 
 use truecount_core::metric::{

@@ -81,10 +81,12 @@ fn without_thresholds_their_events_are_not_asked_for() {
 fn a_truncated_program_is_refused_and_a_damaged_one_does_not_panic() {
     let Compiled(bytes) = Compiled::new(&metrics(), "all").unwrap();
     let mut refused = 0;
-    for place in 0..bytes.len() {
+    // The smaller changes make other valid codes and registers, and with them cycles.
+    let changes = [0xff, 0x20, 0x08, 0x04, 0x01];
+    for (place, change) in (0..bytes.len()).flat_map(|place| changes.map(|bits| (place, bits))) {
         assert!(Program::from_bytes(&bytes[..place]).is_err());
         let mut damaged = bytes.clone();
-        damaged[place] ^= 0xff;
+        damaged[place] ^= change;
         let run = Program::from_bytes(&damaged).and_then(|program| {
             let mut scratch = [0; 1024];
             let _ = format!("{:?}", program.slots().zip(program.outputs()).collect::<Vec<_>>());
@@ -94,6 +96,7 @@ fn a_truncated_program_is_refused_and_a_damaged_one_does_not_panic() {
             let mut memory = [0; 8192];
             let _ = Batch::new(program, &mut memory)
                 .map(|mut batch| batch.evaluate(&mut [[1.0; 16]; 7], &mut [[0.0; 16]; 3]).is_ok());
+            program.evaluate(&[1_u64; 7], &mut scratch)?.numbers().count();
             Ok(program.evaluate(&[None::<u64>; 7], &mut scratch)?.iter().count())
         });
         refused += usize::from(run == Err(EvaluateError::Malformed));

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use truecount_core::metric::{Batch, Undefined, Value};
+use truecount_core::metric::{Batch, Program, Register, Undefined, Value};
 
 use crate::{Compiled, metric};
 
@@ -135,6 +135,22 @@ fn bits(result: Result<f64, Undefined>) -> Result<u64, Undefined> {
     result.map(f64::to_bits)
 }
 
+/// The program in version 1 of the format, with each step in a run of its own and none fused.
+fn as_version_1(program: Program<'_>) -> Compiled {
+    let runs = program.registers().filter_map(|register| match register {
+        Register::Step(operator, ..) => Some([operator as u32, 1]),
+        _ => None,
+    });
+    let runs: Vec<_> = runs.flatten().flat_map(u32::to_le_bytes).collect();
+    let mut bytes = program.as_bytes().to_vec();
+    let word = |at: usize| u32::from_le_bytes(bytes[at..at + 4].try_into().unwrap()) as usize;
+    let start = 28 + 20 * word(4) + 8 * word(8);
+    bytes.splice(start..start + 8 * word(12), runs);
+    bytes.copy_within(16..20, 12);
+    bytes[3] = 1;
+    Compiled(bytes)
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 500,
@@ -173,6 +189,23 @@ proptest! {
                 Err(Undefined::Absent { slot }) => prop_assert!(absent.contains(&compiled.slots()[slot])),
                 _ => prop_assert!(absent.is_empty()),
             }
+        }
+    }
+
+    #[test]
+    fn a_program_agrees_bit_for_bit_with_its_steps_in_version_1(
+        trees in prop::collection::vec(tree(), 1..24),
+        samples in prop::collection::vec(sample_with_gaps(), 4),
+    ) {
+        let compiled = compile(&trees);
+        let unfused = as_version_1(compiled.program());
+        let whole = |value: Value| (bits(value.get()), value.threshold());
+        // One scratch serves every sample, so each finds what the last one left.
+        let mut scratch = vec![0; compiled.program().scratch_bytes()];
+        for counts in samples.into_iter().map(named) {
+            let values = compiled.program().evaluate(&compiled.sample(&counts), &mut scratch);
+            let expected = unfused.values(&counts).into_iter().map(whole);
+            prop_assert!(values.unwrap().iter().map(whole).eq(expected));
         }
     }
 

@@ -10,7 +10,7 @@
 //! ```
 
 use truecount_core::event::{Code, Raw, Ring};
-use truecount_core::metric::{Program, Undefined, Value};
+use truecount_core::metric::{EvaluateError, Program, Undefined, Value};
 use truecount_core::{Absence, Count};
 
 mod version_1 {
@@ -59,4 +59,35 @@ fn rust_of_version_1_still_compiles_and_gives_the_same_values() {
     assert_eq!(offcore.code, Code::Raw(Raw { config: 0x1b7, config1: 0x3f_803c_8fff }));
     assert_eq!(offcore.counters.general_mask(), 0xf);
     assert!(!offcore.modifiers.counts_in(Ring::Kernel));
+}
+
+/// `a + b * ((a + b + c) * b / c) if a else b`, which has all four fusions of version 2.
+fn version_2() -> Vec<u8> {
+    let header = [3, 0, 4, 8, 1, 4];
+    let slots = [0, 0, 1, 1, 1, 0, 1, 2, 2, 2, 0, 2, 3, 3, 3];
+    let runs = [33, 2, 32, 2, 34, 2, 35, 2];
+    let steps = [0, 1, 3, 2, 4, 1, 5, 2, 1, 6, 0, 7, 8, 0, 9, 1];
+    let output = [10, u32::MAX, 0, 0x3ff0_0000, 0, 3, 4, 4, 4, 4, 4];
+    let words = [&header[..], &slots, &runs, &steps, &output].concat();
+    let tables = words.into_iter().flat_map(u32::to_le_bytes);
+    b"tcm\x02".iter().copied().chain(tables).chain(*b"abcm").collect()
+}
+
+#[test]
+fn a_program_of_version_2_still_runs_in_the_scratch_that_it_asked_for() {
+    let (bytes, mut scratch) = (version_2(), [0; 96]);
+    let program = Program::from_bytes(&bytes).unwrap();
+    for (counts, expected) in [([1_u64, 3, 2], 28.0), ([0, 3, 2], 3.0)] {
+        let values = program.evaluate(&counts, &mut scratch).unwrap();
+        assert_eq!(values.get(0).unwrap().get(), Ok(expected));
+    }
+}
+
+#[test]
+fn a_program_of_an_unknown_version_is_refused() {
+    let mut bytes = version_2();
+    for version in [0, 3] {
+        bytes[3] = version;
+        assert_eq!(Program::from_bytes(&bytes).err(), Some(EvaluateError::Malformed));
+    }
 }

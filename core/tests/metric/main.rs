@@ -9,6 +9,7 @@ mod programs;
 mod random;
 mod runs;
 mod saved;
+mod saved_processors;
 
 use truecount_core::metric::{
     CompileError, Compiler, Fact, Machine, Metric, Program, Undefined, Value,

@@ -17,6 +17,9 @@ pub struct MetricRequest<'a> {
     server_only: bool,
 }
 
+/// The names that a CPU lacks, each with its error.
+type Unknown<'a> = Vec<(&'a str, Error)>;
+
 impl<'a> MetricRequest<'a> {
     /// Adds metrics or groups, separated by commas, as [`Selection::choose`] takes them.
     pub fn metrics(mut self, names: &'a str) -> Self {
@@ -65,12 +68,12 @@ impl<'a> MetricRequest<'a> {
         Ok(selection)
     }
 
-    /// Like [`select`](Self::select), but gives the names that the CPU lacks with their errors.
+    /// Like [`select`](Self::select), but goes on past a name that the CPU lacks.
     pub(crate) fn select_known(
         &self,
         sources: &'a Sources,
         recorded: &[CorePmu],
-    ) -> Result<(Selection<'a>, Vec<(&'a str, Error)>), Error> {
+    ) -> Result<(Selection<'a>, Unknown<'a>), Error> {
         if let Some(name) = self.formulas.iter().map(|metric| metric.name).duplicates().next() {
             return Err(Error::DefinedTwice(name.into()));
         }

@@ -150,8 +150,8 @@ pub(crate) const fn may_use_extra_register(code: u16) -> bool {
         }));
         (codes, length)
     };
-    const CODES: &[u16; LISTED.1] = &*LISTED.0.first_chunk().unwrap();
-    holds(CODES, code)
+    const CODES: [u16; LISTED.1] = *LISTED.0.first_chunk().unwrap();
+    holds(&CODES, code)
 }
 
 const fn holds(codes: &[u16], code: u16) -> bool {

@@ -143,7 +143,7 @@ pub unsafe extern "C" fn truecount_read(
         let group = &mut opened(group).ok_or(TRUECOUNT_NOT_READY)?.group;
         let mut read = [NOT_COUNTED; MAX_EVENTS];
         group.read(&mut read);
-        counts.iter_mut().zip(read).for_each(|(place, count)| *place = count.into());
+        counts.iter_mut().zip(&read).for_each(|(place, &count)| *place = count.into());
         if disturbances.is_null() {
             return Ok(());
         }

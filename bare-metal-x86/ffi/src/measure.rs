@@ -148,12 +148,14 @@ pub unsafe extern "C" fn truecount_measure(
         let mut claim = Claim::new(pmu)?;
         let mut flags = 0;
         for (events, counts) in events.chunks(MAX_EVENTS).zip(counts.chunks_mut(MAX_EVENTS)) {
-            let (mut room, mut measured) = ([UNCOUNTABLE; MAX_EVENTS], [NOT_COUNTED; MAX_EVENTS]);
+            // Moving either array, even into a tuple, would take its size of stack again.
+            let mut room = [UNCOUNTABLE; MAX_EVENTS];
+            let mut measured = [NOT_COUNTED; MAX_EVENTS];
             room.iter_mut().zip(events).for_each(|(place, event)| *place = event.get());
             let events = room.get(..events.len()).unwrap_or_default();
             flags |=
                 flags_of(claim.driver().measure(events, &mut measured, &mut || workload(context)));
-            counts.iter_mut().zip(measured).for_each(|(place, count)| *place = count.into());
+            counts.iter_mut().zip(&measured).for_each(|(place, &count)| *place = count.into());
         }
         if disturbances.is_null() { Ok(()) } else { pointer::store(disturbances, flags) }
     })

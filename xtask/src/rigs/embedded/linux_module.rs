@@ -30,7 +30,7 @@ const COMPLAINTS: [&str; 7] = [
     "nmi received for unknown",
 ];
 /// The most stack that a call may take, of a task's 16 KiB.
-const MAX_STACK_BYTES: u64 = 13 * 1024;
+const MAX_STACK_BYTES: u64 = 8 * 1024;
 const LOAD: &str = "insmod count_loop.ko && rmmod count_loop && ! grep count_loop /proc/modules";
 
 pub fn cases() -> Vec<Case> {

@@ -57,6 +57,11 @@ fn start_counting() -> Result<(), Absence> {
     Ok(())
 }
 
+/// Each CPU calls this before it goes offline or suspends. The drop restores the registers.
+fn stop_counting() {
+    ACCOUNTING.this().take();
+}
+
 /// The scheduler calls this as it takes a task off the CPU.
 fn switch_out(task: &mut Task) {
     if let Some(cpu) = ACCOUNTING.this().borrow_mut().as_mut() {
@@ -92,4 +97,5 @@ extern "C" fn kernel_main() {
         }
     }
     tasks.iter().for_each(report);
+    stop_counting();
 }

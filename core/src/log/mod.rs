@@ -160,7 +160,8 @@ impl<F: FnMut(Line<'_>)> Log<F> {
         if responses.is_empty() {
             return self.summed(format_args!("# slopes:"));
         }
-        let list = format_args!("# workloads:{}", Workloads(responses));
+        let workloads = Workloads(responses);
+        let list = format_args!("# workloads:{workloads}");
         let mut sum = Checksum::EMPTY;
         sum.add_line(Line(Kind::Text(list)));
         let sum = sum.value();

@@ -173,8 +173,8 @@ fn conclude(
         session.log.conclude(Evidence::of(Some((FIELDS[field].0, event)), &[]), result);
     }
     let Some((kernel, sum)) = record.sum.filter(|_| !has_failed) else { return Ok(()) };
-    let why =
-        format_args!("expected level 1 to add up to the slots, saw {:.1}% of them", 100.0 * sum);
+    let percent = 100.0 * sum;
+    let why = format_args!("expected level 1 to add up to the slots, saw {percent:.1}% of them");
     let finding = Finding::fail(why).during(kernel.name());
     let doubt = "rounding or a disturbance may explain it, and no one field does";
     Err(if record.is_sum_proven { finding } else { finding.with_noise_source(doubt) })

@@ -78,7 +78,7 @@ impl<R: Registers, const N: usize> Counters<R, N> {
         Ok(counters)
     }
 
-    #[inline(never)]
+    #[inline(never)] // Inlining it makes firmware larger.
     fn start<const PLAIN: bool>(&mut self, events: &[Event; N]) -> Result<(), ScheduleError> {
         let driver = &mut self.driver;
         if PLAIN {
@@ -176,7 +176,7 @@ impl<R: Registers, const N: usize> Counters<R, N> {
     /// unless its inputs and result pass through [`core::hint::black_box`].
     #[inline]
     pub fn measure(&mut self, work: impl FnOnce()) -> Counts<N> {
-        // A build for size may share one copy of the code through this.
+        // `snapshot` is always inlined. With a closure, a build for size has only one copy of it.
         let mut snapshot = || self.snapshot();
         let before = snapshot();
         work();

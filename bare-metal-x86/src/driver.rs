@@ -72,7 +72,7 @@ impl<R: Registers> Driver<R> {
 
     /// Like [`detect`](Self::detect), for a caller that goes on without a PMU. Every count is then
     /// [`Absence::NoPmu`].
-    #[inline(never)]
+    #[inline(never)] // Inlining it makes firmware larger.
     pub fn new(registers: R) -> Self {
         let cpu = Cpu::from_cpuid(|leaf, subleaf| registers.cpuid(leaf, subleaf));
         let catalog = Catalog::minimal(&cpu);
@@ -148,7 +148,7 @@ impl<R: Registers> Driver<R> {
     }
 
     /// Fails if the event cannot be counted even alone.
-    #[inline(never)]
+    #[inline(never)] // Inlining it makes firmware larger.
     pub(crate) fn check_countable<const PLAIN: bool>(&self, event: &Event) -> Result<(), Absence> {
         if self.map.counters.is_empty() && event.is_hardware() {
             return Err(Absence::NoPmu);

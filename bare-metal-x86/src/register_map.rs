@@ -58,7 +58,7 @@ pub struct RegisterMap {
 }
 
 impl RegisterMap {
-    #[inline(never)]
+    #[inline(never)] // Inlining it makes firmware larger.
     pub fn new(cpu: &Cpu, registers: &impl Registers) -> Self {
         let (addressing, globals) = match cpu.identity().vendor() {
             Vendor::Amd if cpu.has(Feature::AmdPerfMonV2) => {

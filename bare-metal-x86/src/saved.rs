@@ -65,7 +65,7 @@ impl SavedControls {
 pub struct SavedCounts {
     saved: CounterSet,
     values: [u64; (MAX_GENERAL + MAX_FIXED) as usize],
-    /// As bytes, since `Result` would share a word-sized tag and then move the driver in pieces.
+    /// It is kept as bytes, which makes the code that moves a driver smaller than a `u64` would.
     perf_metrics: Option<[u8; 8]>,
 }
 

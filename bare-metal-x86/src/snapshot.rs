@@ -34,7 +34,7 @@ impl<const N: usize> Stamp<N> {
 impl<const N: usize> Sub for Snapshot<N> {
     type Output = Counts<N>;
 
-    #[inline(never)]
+    #[inline(never)] // Inlining it makes firmware larger.
     fn sub(self, earlier: Self) -> Counts<N> {
         let mut counts = [Count::Absent(Absence::NotCounted); N];
         for (at, count) in counts.iter_mut().enumerate() {

@@ -78,7 +78,7 @@ const fn bit(register: u32, position: u32) -> bool {
     register >> position & 1 == 1
 }
 
-#[inline(never)]
+#[inline(never)] // Inlining it makes firmware larger.
 const fn lowest_bits(count: u32) -> u32 {
     if count < 32 { (1 << count) - 1 } else { u32::MAX }
 }

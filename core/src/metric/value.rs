@@ -253,7 +253,7 @@ impl Div for Count {
 
 /// The whole part is converted on its own, so that large counts keep every digit. It works on the
 /// bits, since firmware would link a routine for each subtraction, rounding and conversion.
-#[inline(never)]
+#[inline(never)] // Inlining it makes firmware larger.
 fn millionths(value: f64) -> Result<i64, Undefined> {
     const MILLION: u64 = 1_000_000;
     let (mantissa, places) = binary_places(value);

@@ -18,7 +18,7 @@ impl Matching {
     /// Tries resources in `preferred` first, and moves earlier events along augmenting paths.
     ///
     /// The error is a mask of resources for which there is one event too many.
-    #[inline(never)]
+    #[inline(never)] // Inlining it makes firmware larger.
     pub fn find(events: usize, allowed: Allowed<'_>, preferred: u64) -> Result<Self, u64> {
         let mut matching = Self { owners: [NONE; 64], taken: 0 };
         for event in 0..events.min(MAX_EVENTS) {

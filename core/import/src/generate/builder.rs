@@ -80,11 +80,20 @@ impl<'a> Build<'a> {
         self
     }
 
-    /// Compiles the formulas, and checks every name. `warn` is told what the files lack.
+    /// Compiles the formulas, and checks every name. `warn` is told of records that the files left
+    /// out, and of a processor that has no catalog.
     pub fn compile(&self, warn: &mut dyn FnMut(&str)) -> Result<Tables, Error> {
         let all = self.sources()?;
         let omissions = all.iter().flat_map(|sources| sources.library().omissions());
         omissions.map(ToString::to_string).unique().for_each(|omission| warn(&omission));
+        for sources in all.iter().filter(|it| it.paths.is_empty() && it.cores()[0].name().is_none())
+        {
+            if let Some(cpu) = sources.cpu() {
+                warn(&format!(
+                    "no catalog is built in for {cpu}, so it has only the common events"
+                ));
+            }
+        }
         let part = |sources| {
             let (selection, unknown) = self.request.select_known(sources, &[])?;
             let mut generator = Generator::new(sources, &selection);

@@ -189,3 +189,10 @@ fn processors_that_give_a_metric_in_different_units_do_not_share_it() {
     let unit = |metric| Table::from_bytes(&table).unwrap().metric(metric).unwrap().unit();
     assert_eq!([unit(0), unit(1)], ["clocks", "ns"]);
 }
+
+#[test]
+fn a_processor_that_has_no_catalog_gets_a_warning() {
+    let (build, mut warnings) = (Build::new().cpus("haswell,GenuineIntel-6-FE"), Vec::new());
+    build.metrics("IPC").compile(&mut |warning| warnings.push(warning.to_owned())).unwrap();
+    assert!(matches!(&warnings[..], [only] if only.contains("GenuineIntel-6-FE")), "{warnings:?}");
+}

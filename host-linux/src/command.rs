@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::libc;
+use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::signal::Signal;
 use nix::time::ClockId;
 use nix::unistd::{Pid, SysconfVar, sysconf};
@@ -19,10 +20,16 @@ use truecount_results::Failure;
 
 use crate::pmu::{file_names, read_text};
 
+/// Room for the pages that a held process touches on its way to `exec`, and for the kernel's
+/// batching of its count of pages.
+const EXEC_MEMORY: u64 = 512 << 10;
+
 /// A process that exists but has not yet become its command. Dropping it ends the process.
 #[derive(Debug)]
 pub struct HeldCommand {
     pid: u32,
+    /// What the process holds as a copy of this one. The kernel takes it for the command's.
+    memory_before_exec: u64,
     line: UnixStream,
     /// `Command::spawn` returns only after the `exec`, so another thread calls it.
     spawning: Option<JoinHandle<io::Result<Child>>>,
@@ -37,18 +44,20 @@ impl HeldCommand {
             // With its copy closed, the child sees the line end if the parent dies.
             nix::unistd::close(parents_end)?;
             childs_line.write_all(&std::process::id().to_ne_bytes())?;
+            childs_line.write_all(&getrusage(UsageWho::RUSAGE_SELF)?.max_rss().to_ne_bytes())?;
             childs_line.read_exact(&mut [0])
         };
         // SAFETY: the closure makes only async-signal-safe system calls, and allocates nothing.
         unsafe { command.pre_exec(wait_for_release) };
         let spawning = thread::Builder::new().spawn(move || command.spawn())?;
 
-        let mut held = Self { pid: 0, line, spawning: Some(spawning) };
-        let mut pid = [0; size_of::<u32>()];
-        if let Err(error) = held.line.read_exact(&mut pid) {
+        let mut held = Self { pid: 0, memory_before_exec: 0, line, spawning: Some(spawning) };
+        let (mut pid, mut kib) = ([0; size_of::<u32>()], [0; size_of::<libc::c_long>()]);
+        if let Err(error) = held.line.read_exact(&mut pid).and(held.line.read_exact(&mut kib)) {
             return Err(held.join().err().unwrap_or(error));
         }
         held.pid = u32::from_ne_bytes(pid);
+        held.memory_before_exec = 1024 * libc::c_long::from_ne_bytes(kib) as u64 + EXEC_MEMORY;
         Ok(held)
     }
 
@@ -61,7 +70,8 @@ impl HeldCommand {
     pub fn release(mut self) -> io::Result<RunningCommand> {
         // If a signal has ended the process already, waiting for the child tells the caller so.
         let _ = self.line.write_all(&[0]);
-        self.join().map(|child| RunningCommand { child, exit: None })
+        let memory_before_exec = self.memory_before_exec;
+        self.join().map(|child| RunningCommand { child, memory_before_exec, exit: None })
     }
 
     fn join(&mut self) -> io::Result<Child> {
@@ -83,6 +93,7 @@ impl Drop for HeldCommand {
 #[derive(Debug)]
 pub struct RunningCommand {
     child: Child,
+    memory_before_exec: u64,
     exit: Option<Exit>,
 }
 
@@ -96,6 +107,9 @@ pub struct Exit {
     pub user_time: Duration,
     /// The time in the kernel.
     pub system_time: Duration,
+    /// The greatest resident set of the command or of any of those children, in bytes. `None` if
+    /// it stayed below that of the copy of this process that it replaced, which hides it.
+    pub peak_memory: Option<u64>,
     /// Whether another task ever took its CPU.
     pub was_preempted: bool,
 }
@@ -181,7 +195,9 @@ impl RunningCommand {
         let [user_time, system_time] = [usage.ru_utime, usage.ru_stime]
             .map(|time| Duration::new(time.tv_sec as u64, 1000 * time.tv_usec as u32));
         let (status, was_preempted) = (ExitStatus::from_raw(status), usage.ru_nivcsw > 0);
-        self.exit = Some(Exit { status, user_time, system_time, was_preempted });
+        let peak_memory =
+            Some(1024 * usage.ru_maxrss as u64).filter(|&peak| peak > self.memory_before_exec);
+        self.exit = Some(Exit { status, user_time, system_time, peak_memory, was_preempted });
         Ok(self.exit)
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Readings {
     pub duration: Duration,
     /// The command's time in user mode and in the kernel.
     pub cpu_times: Option<[Duration; 2]>,
+    /// The command's greatest resident set, in bytes. It belongs to one pass, and is not added up.
+    pub peak_memory: Option<u64>,
     pub failure: Option<Failure>,
     pub execs: Execs,
 }

@@ -57,7 +57,7 @@ impl Runs {
             *self.left_out.entry(new.to_string()).or_default() += 1;
             return;
         }
-        self.spreads.add(samples);
+        self.spreads.add(samples, run.iter().filter_map(|pass| pass.peak_memory).max());
         self.sums.resize(self.sums.len().max(run.len()), Readings::default());
         for (sum, pass) in self.sums.iter_mut().zip(run) {
             // The times of only some runs would give too low a mean.

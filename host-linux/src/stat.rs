@@ -167,6 +167,9 @@ impl Stat {
     /// the same span.
     pub fn add_times(&mut self, exit: &Exit) {
         self.add_end(exit.failure(), Some([exit.user_time, exit.system_time]));
+        if let Some(pass) = self.run.last_mut().filter(|pass| pass.cpu_times.is_some()) {
+            pass.peak_memory = exit.peak_memory;
+        }
         // A child that lost its counters still shows in the kernel's accounts.
         if self.counters.has_unwatched_children
             && let Some(pass) = self.run.last_mut().filter(|pass| pass.cpu_times.is_some())

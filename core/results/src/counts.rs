@@ -56,6 +56,9 @@ pub struct Sample {
     /// The command's time in the kernel, in seconds.
     #[serde(skip_serializing_if = "is_default")]
     pub system_time: Option<f64>,
+    /// What each run used, if the sample is the mean of several.
+    #[serde(skip_serializing_if = "is_default")]
+    pub runs: Vec<Usage>,
     /// How the command ended, if it did not succeed.
     #[serde(skip_serializing_if = "is_default")]
     pub failure: Option<Failure>,
@@ -77,6 +80,20 @@ impl Sample {
         let time = self.time.map(|time| format!("{time}s"));
         time.into_iter().chain(names).join(" ")
     }
+}
+
+/// The times and the memory of one run of a command.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// The elapsed time, in seconds.
+    pub duration: Option<f64>,
+    /// The time in user mode, in seconds.
+    pub user_time: Option<f64>,
+    /// The time in the kernel, in seconds.
+    pub system_time: Option<f64>,
+    /// The greatest resident set of the command or of any child that it waited for, in bytes.
+    pub peak_memory: Option<u64>,
 }
 
 /// How a measured command ended without success. Its counts cover only what it did until then.
@@ -138,6 +155,9 @@ pub struct CountRow {
     /// The standard error over repeats, as a share of the mean.
     #[serde(skip_serializing_if = "is_default")]
     pub spread: Option<f64>,
+    /// The value in `unit` of each run, if there were several.
+    #[serde(skip_serializing_if = "is_default")]
+    pub runs: Vec<Option<Number>>,
     /// Why there is no value.
     pub why: Option<Reason>,
     /// Reasons to doubt the value.
@@ -235,6 +255,9 @@ pub struct MetricRow {
     /// The standard error over repeats, as a share of the mean.
     #[serde(skip_serializing_if = "is_default")]
     pub spread: Option<f64>,
+    /// The scaled value of each run, if there were several.
+    #[serde(skip_serializing_if = "is_default")]
+    pub runs: Vec<Option<Number>>,
     /// Why there is no value.
     pub why: Option<Reason>,
     /// Reasons to doubt the value.

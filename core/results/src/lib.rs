@@ -83,7 +83,7 @@ use std::sync::Arc;
 
 pub use checks::{Check, Verification};
 pub use comparison::{Change, Comparison};
-pub use counts::{Caveat, CountRow, Failure, MetricInfo, MetricRow, Number, Run, Sample};
+pub use counts::{Caveat, CountRow, Failure, MetricInfo, MetricRow, Number, Run, Sample, Usage};
 pub use diagnosis::Diagnosis;
 pub use doubts::Doubts;
 pub use error::{BadLine, Error, Problem, ReadWarning};

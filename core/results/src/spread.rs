@@ -2,7 +2,7 @@
 
 use truecount_core::Mean;
 
-use crate::{Number, Sample};
+use crate::{Number, Sample, Usage};
 
 /// The standard error as a fraction of the mean, like perf's `rel_stddev_stats`.
 fn relative_error(mean: &Mean) -> Option<f64> {
@@ -11,35 +11,45 @@ fn relative_error(mean: &Mean) -> Option<f64> {
     fraction.is_finite().then_some(fraction)
 }
 
-/// The spread of each value of each sample over repeated runs.
-#[derive(Debug, Default)]
-pub struct Spreads(Vec<Vec<Mean>>);
+fn spread(values: impl Iterator<Item = Option<f64>>) -> Option<f64> {
+    relative_error(&values.flatten().collect())
+}
 
-/// Each value of a sample, and the field for its spread.
-fn values(sample: &mut Sample) -> impl Iterator<Item = (Option<f64>, &mut Option<f64>)> {
-    let counts =
-        sample.counts.iter_mut().map(|row| (row.value.map(Number::as_f64), &mut row.spread));
-    let metrics = sample.metrics.iter_mut().map(|row| (row.value, &mut row.spread));
-    [(sample.duration, &mut sample.duration_spread)].into_iter().chain(counts).chain(metrics)
+/// Each value of each sample over repeated runs.
+#[derive(Debug, Default)]
+pub struct Spreads(Vec<Runs>);
+
+/// One sample's usage in each run, and for each of its rows the value in each run.
+#[derive(Clone, Debug, Default)]
+struct Runs {
+    usages: Vec<Usage>,
+    rows: Vec<Vec<Option<Number>>>,
 }
 
 impl Spreads {
-    /// Adds one run. Every run has the same samples and rows.
-    pub fn add(&mut self, mut run: Vec<Sample>) {
-        self.0.resize(run.len(), Vec::new());
-        for (sample, row) in run.iter_mut().zip(&mut self.0) {
-            row.resize(values(sample).count(), Mean::default());
-            for ((value, _), mean) in values(sample).zip(row) {
-                value.into_iter().for_each(|value| mean.add(value));
-            }
+    /// Adds one run, with its peak memory in bytes. Every run has the same samples and rows.
+    pub fn add(&mut self, run: Vec<Sample>, peak_memory: Option<u64>) {
+        self.0.resize(run.len(), Runs::default());
+        for (sample, runs) in run.into_iter().zip(&mut self.0) {
+            let Sample { duration, user_time, system_time, counts, metrics, .. } = sample;
+            runs.rows.resize(counts.len() + metrics.len(), vec![None; runs.usages.len()]);
+            runs.usages.push(Usage { duration, user_time, system_time, peak_memory });
+            let metrics = metrics.iter().map(|row| row.scaled.map(Number::Real));
+            let values = counts.iter().map(|row| row.value).chain(metrics);
+            runs.rows.iter_mut().zip(values).for_each(|(row, value)| row.push(value));
         }
     }
 
-    /// Fills in the spreads of `means`, the average of those runs.
+    /// Gives `means`, the average of those runs, their spreads and each run's values.
     pub fn annotate(&self, means: &mut [Sample]) {
-        for (sample, row) in means.iter_mut().zip(&self.0) {
-            for ((_, spread), mean) in values(sample).zip(row) {
-                *spread = relative_error(mean);
+        for (sample, runs) in means.iter_mut().zip(&self.0).filter(|(_, it)| it.usages.len() > 1) {
+            sample.duration_spread = spread(runs.usages.iter().map(|usage| usage.duration));
+            sample.runs.clone_from(&runs.usages);
+            let counts = sample.counts.iter_mut().map(|row| (&mut row.spread, &mut row.runs));
+            let metrics = sample.metrics.iter_mut().map(|row| (&mut row.spread, &mut row.runs));
+            for ((error, kept), values) in counts.chain(metrics).zip(&runs.rows) {
+                *error = spread(values.iter().map(|value| value.map(Number::as_f64)));
+                kept.clone_from(values);
             }
         }
     }
@@ -47,10 +57,8 @@ impl Spreads {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
     fn spread(values: &[f64]) -> Option<f64> {
-        relative_error(&values.iter().copied().collect())
+        super::spread(values.iter().copied().map(Some))
     }
 
     #[test]

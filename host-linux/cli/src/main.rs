@@ -16,6 +16,7 @@ mod method;
 mod output;
 mod overwrite;
 mod plan;
+mod process;
 mod report;
 mod require;
 mod session;

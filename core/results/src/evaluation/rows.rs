@@ -136,6 +136,7 @@ impl<'a> RowWriter<'a> {
         });
         let out_of_range = shown.is_share && scaled.is_ok_and(is_outside_0_to_100);
         MetricRow {
+            runs: Vec::new(),
             info: shown.info.clone(),
             value: value.get().ok(),
             scaled: scaled.ok(),

@@ -180,6 +180,7 @@ impl Assembler {
         };
         self.has_clock_without_unit |= unit.is_none();
         let count = CountRow {
+            runs: Vec::new(),
             event: self.shared(row.event),
             value: row.value.ok(),
             unit: self.shared(unit.unwrap_or_default()),

@@ -270,12 +270,14 @@ impl Columns {
         let fields = [&mut sample.duration_spread, &mut sample.user_time, &mut sample.system_time];
         fields.into_iter().zip(times).for_each(|(field, time)| *field = time.or(*field));
         sample.failure = details.failure.or(sample.failure.take());
+        sample.runs.extend(details.usages);
         let added = sample.counts.last_mut().expect("a row was just added");
         (added.running, added.running_ns, added.spread) = (row.running, row.running_ns, row.spread);
         added.why = why.filter(|_| value.is_err()).or(added.why.take());
         added.caveats.retain(|caveat| !details.caveats.contains(caveat));
         added.caveats.extend(details.caveats);
         added.trust = details.trust.map(Into::into);
+        added.runs = details.runs;
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{Caveat, Failure, Problem, RowTrust, Run};
+use crate::{Caveat, Failure, Number, Problem, RowTrust, Run, Usage};
 
 /// The `details` cell.
 #[derive(Default, Deserialize)]
@@ -12,6 +12,9 @@ pub struct Details {
     pub failure: Option<Failure>,
     pub caveats: Vec<Caveat>,
     pub trust: Option<RowTrust>,
+    pub runs: Vec<Option<Number>>,
+    /// Those of the sample, in the row of its first count.
+    pub usages: Vec<Usage>,
 }
 
 impl Details {

@@ -8,8 +8,8 @@ use serde::Serialize;
 use super::SampleFormat;
 use super::text::Printable;
 use crate::{
-    Caveat, Check, Comparison, CountRow, Failure, RowTrust, Run, SCHEMA, Sample, Verdict,
-    Verification,
+    Caveat, Check, Comparison, CountRow, Failure, Number, RowTrust, Run, SCHEMA, Sample, Usage,
+    Verdict, Verification,
 };
 
 const SAMPLE_HEADER: &str = "schema,time,duration,scope,cgroup,kind,name,pmu,value,unit,running,\
@@ -110,7 +110,7 @@ pub fn comparison(out: &mut Vec<u8>, comparison: &Comparison) {
 }
 
 /// What a row holds that has no column, or only words in one, as JSON.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Details<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     run: Option<Run>,
@@ -120,6 +120,10 @@ struct Details<'a> {
     caveats: &'a [Caveat],
     #[serde(skip_serializing_if = "Option::is_none")]
     trust: Option<&'a RowTrust>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    runs: &'a [Option<Number>],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    usages: &'a [Usage],
 }
 
 impl Details<'_> {
@@ -129,6 +133,8 @@ impl Details<'_> {
             && self.failure.is_none()
             && self.caveats.is_empty()
             && self.trust.is_none()
+            && self.runs.is_empty()
+            && self.usages.is_empty()
         {
             return None;
         }
@@ -183,6 +189,7 @@ impl SampleFormat for Samples {
             duration_spread,
             user_time,
             system_time,
+            runs: usages,
             failure,
             counts,
             metrics,
@@ -197,12 +204,29 @@ impl SampleFormat for Samples {
         suffix.scalar(Some(self.written)).scalar(*cpus).scalar(*duration_spread);
         suffix.scalar(*user_time).scalar(*system_time);
         suffix.optional(failure.as_ref().map(ToString::to_string).as_deref());
+        let mut usages = &usages[..];
         for row in counts {
-            let CountRow { event, value, unit, running, running_ns, spread, why, caveats, trust } =
-                row;
+            let CountRow {
+                event,
+                value,
+                unit,
+                running,
+                running_ns,
+                spread,
+                runs,
+                why,
+                caveats,
+                trust,
+            } = row;
             let trust = trust.as_deref();
-            let details =
-                Details { run: self.run.take(), failure: failure.as_ref(), caveats, trust };
+            let details = Details {
+                run: self.run.take(),
+                failure: failure.as_ref(),
+                caveats,
+                trust,
+                runs,
+                usages: std::mem::take(&mut usages),
+            };
             let mut line = self.line(out, "count");
             line.text(event).empty().scalar(*value).text(unit);
             line.scalar(*running).scalar(*spread).empty();
@@ -216,7 +240,7 @@ impl SampleFormat for Samples {
             line.scalar(row.spread).scalar(row.threshold);
             line.remarks(row.why.as_deref(), &row.caveats).empty().0.extend(&self.suffix);
             let details =
-                Details { run: None, failure: None, caveats: &[], trust: row.trust.as_deref() };
+                Details { trust: row.trust.as_deref(), runs: &row.runs, ..Details::default() };
             line.optional(details.text().as_deref()).end();
         }
         Ok(())

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::{Caveat, CountRow, MetricInfo, MetricRow, RowTrust, Sample};
+use crate::{Caveat, CountRow, MetricInfo, MetricRow, Number, RowTrust, Sample};
 
 #[derive(Debug, Default)]
 pub struct Encoder {
@@ -27,17 +27,23 @@ fn optional(out: &mut Vec<u8>, key: &str, value: &Option<impl Serialize>) -> io:
     value.as_ref().map_or(Ok(()), |value| member(out, key, value))
 }
 
+#[inline]
+fn list(out: &mut Vec<u8>, key: &str, items: &[impl Serialize]) -> io::Result<()> {
+    optional(out, key, &Some(items).filter(|items| !items.is_empty()))
+}
+
 /// The members that end both kinds of row.
 fn end_row(
     out: &mut Vec<u8>,
-    spread: Option<f64>,
+    (spread, runs): (Option<f64>, &[Option<Number>]),
     why: Option<&str>,
     caveats: &[Caveat],
     trust: &Option<Arc<RowTrust>>,
 ) -> io::Result<()> {
     optional(out, r#","spread":"#, &spread)?;
+    list(out, r#","runs":"#, runs)?;
     member(out, r#","why":"#, &why)?;
-    optional(out, r#","caveats":"#, &Some(caveats).filter(|caveats| !caveats.is_empty()))?;
+    list(out, r#","caveats":"#, caveats)?;
     optional(out, r#","trust":"#, trust)?;
     out.extend(b"},");
     Ok(())
@@ -49,13 +55,14 @@ fn end_array(out: &mut Vec<u8>) {
 }
 
 fn count(out: &mut Vec<u8>, row: &CountRow) -> io::Result<()> {
-    let CountRow { event, value, unit, running, running_ns, spread, why, caveats, trust } = row;
+    let CountRow { event, value, unit, running, running_ns, spread, runs, why, caveats, trust } =
+        row;
     member(out, r#"{"event":"#, event)?;
     member(out, r#","value":"#, value)?;
     member(out, r#","unit":"#, unit)?;
     member(out, r#","running":"#, running)?;
     optional(out, r#","running_ns":"#, running_ns)?;
-    end_row(out, *spread, why.as_deref(), caveats, trust)
+    end_row(out, (*spread, runs), why.as_deref(), caveats, trust)
 }
 
 impl Encoder {
@@ -69,6 +76,7 @@ impl Encoder {
             duration_spread,
             user_time,
             system_time,
+            runs,
             failure,
             counts,
             metrics,
@@ -81,6 +89,7 @@ impl Encoder {
         optional(out, r#","duration_spread":"#, duration_spread)?;
         optional(out, r#","user_time":"#, user_time)?;
         optional(out, r#","system_time":"#, system_time)?;
+        list(out, r#","runs":"#, runs)?;
         optional(out, r#","failure":"#, failure)?;
         out.extend(br#","counts":["#);
         counts.iter().try_for_each(|row| count(out, row))?;
@@ -93,7 +102,7 @@ impl Encoder {
     }
 
     fn metric(&mut self, out: &mut Vec<u8>, index: usize, row: &MetricRow) -> io::Result<()> {
-        let MetricRow { info, value, scaled, threshold, spread, why, caveats, trust } = row;
+        let MetricRow { info, value, scaled, threshold, spread, runs, why, caveats, trust } = row;
         if !self.openings.get(index).is_some_and(|(known, _)| Arc::ptr_eq(known, info)) {
             let mut opening = serde_json::to_vec(info)?;
             opening.pop();
@@ -104,7 +113,7 @@ impl Encoder {
         member(out, r#","value":"#, value)?;
         member(out, r#","scaled":"#, scaled)?;
         member(out, r#","threshold":"#, threshold)?;
-        end_row(out, *spread, why.as_deref(), caveats, trust)
+        end_row(out, (*spread, runs), why.as_deref(), caveats, trust)
     }
 }
 
@@ -120,12 +129,13 @@ mod tests {
         let full = json!({
             "time": 1.5, "scope": "S0", "cgroup": "/", "cpus": 2, "duration": 0.5,
             "duration_spread": 0.1, "user_time": 0.2, "system_time": 0.3,
+            "runs": [{"duration": 0.5}],
             "failure": {"kind": "status", "code": 1},
             "counts": [{}, {"event": "a\"", "value": 1, "unit": "ns", "running": 0.5,
-                            "running_ns": 7, "spread": 0.1, "why": "w", "caveats": caveats,
+                            "running_ns": 7, "spread": 0.1, "runs": [1, null], "why": "w", "caveats": caveats,
                 "trust": {"status": "verified"}}],
             "metrics": [{}, {"name": "m", "description": "d\n", "value": 0.5, "scaled": 50.0,
-                             "threshold": true, "spread": 0.1, "why": "w", "caveats": caveats,
+                             "threshold": true, "spread": 0.1, "runs": [1, null], "why": "w", "caveats": caveats,
                 "trust": {"status": "verified"}}],
         });
         let full: Sample = serde_json::from_value(full).unwrap();

@@ -1,7 +1,6 @@
 //! `truecount stat`: counts and metrics of a command, a process, CPUs or cgroups.
 
 mod args;
-mod process;
 mod run;
 
 use std::io::{self, IsTerminal};
@@ -13,9 +12,9 @@ use truecount_linux::{Absence, Machine, Plan, Stat, Target};
 use truecount_results::{MetricInfo, Reason, Run, Sample};
 
 pub use self::args::Args;
-use self::process::Supervisor;
 use self::run::Runner;
 use crate::output::{Delivery, OutputArgs, SampleWriter, Stream};
+use crate::process::Supervisor;
 use crate::sources::{advise, warn_of};
 use crate::status::{Status, say};
 

@@ -8,7 +8,7 @@ use truecount_linux::{Exit, RunningCommand, Stat};
 use truecount_results::Failure;
 
 use super::Args;
-use super::process::{Supervisor, exit_code, send};
+use crate::process::{Supervisor, exit_code, send};
 use crate::status::{is_closed_pipe, say};
 
 /// How often to look whether the tasks of `-p` or `-t` have ended.

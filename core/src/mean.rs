@@ -42,8 +42,31 @@ impl Mean {
     /// measurements, and a `confidence` between 0 and 1.
     pub fn interval(&self, confidence: f64) -> Option<RangeInclusive<f64>> {
         let error = self.standard_error().filter(|_| 0.0 < confidence && confidence < 1.0)?;
-        let margin = error * critical_t(confidence, self.count - 1);
+        let margin = error * Self::critical_t(confidence, self.count - 1);
         Some(self.mean - margin..=self.mean + margin)
+    }
+
+    /// The t for which P(|T| < t) = `confidence`, with that many degrees of freedom, and at least 1.
+    pub fn critical_t(confidence: f64, freedom: u64) -> f64 {
+        // This bisects. With t = sqrt(freedom) * tan(angle), the probability is a finite series, with
+        // one term for every two degrees of freedom.
+        // The cap bounds the time. It widens a 99% interval by less than 0.002%.
+        let freedom = freedom.clamp(1, 100_000) as u32;
+        let (mut low, mut high) = (0.0, FRAC_PI_2);
+        for _ in 0..64 {
+            let angle = f64::midpoint(low, high);
+            let (sin, cos) = libm::sincos(angle);
+            let (first, mut probability, mut term) = match freedom % 2 {
+                1 => (1, FRAC_2_PI * angle, FRAC_2_PI * sin * cos),
+                _ => (2, sin, sin * cos * cos / 2.0),
+            };
+            for n in (first..freedom).step_by(2).map(f64::from) {
+                probability += term;
+                term *= cos * cos * (n + 1.0) / (n + 2.0);
+            }
+            (low, high) = if probability < confidence { (angle, high) } else { (low, angle) };
+        }
+        libm::sqrt(freedom.into()) * libm::tan(high)
     }
 }
 
@@ -53,26 +76,4 @@ impl FromIterator<f64> for Mean {
         values.into_iter().for_each(|value| mean.add(value));
         mean
     }
-}
-
-/// Solves P(|T| < t) = `confidence` by bisection. With t = sqrt(freedom) * tan(angle), that
-/// probability is a finite series, with one term for every two degrees of freedom.
-fn critical_t(confidence: f64, freedom: u64) -> f64 {
-    // The cap bounds the time. It widens a 99% interval by less than 0.002%.
-    let freedom = freedom.min(100_000) as u32;
-    let (mut low, mut high) = (0.0, FRAC_PI_2);
-    for _ in 0..64 {
-        let angle = f64::midpoint(low, high);
-        let (sin, cos) = libm::sincos(angle);
-        let (first, mut probability, mut term) = match freedom % 2 {
-            1 => (1, FRAC_2_PI * angle, FRAC_2_PI * sin * cos),
-            _ => (2, sin, sin * cos * cos / 2.0),
-        };
-        for n in (first..freedom).step_by(2).map(f64::from) {
-            probability += term;
-            term *= cos * cos * (n + 1.0) / (n + 2.0);
-        }
-        (low, high) = if probability < confidence { (angle, high) } else { (low, angle) };
-    }
-    libm::sqrt(freedom.into()) * libm::tan(high)
 }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use truecount_core::{Absence, Count};
 
-use crate::{MachineInfo, Reason, RowTrust, Text, is_default};
+use crate::{Gate, MachineInfo, Reason, RowTrust, Text, is_default};
 
 /// What all the samples of a result have in common.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,12 @@ pub struct Run {
     /// The arguments that make `perf record` sample the same target, as in `-p 12` or `-- make`.
     #[serde(skip_serializing_if = "is_default")]
     pub target: Vec<String>,
+    /// The commands that were compared, if the result is [their comparison](crate::CommandComparison).
+    #[serde(skip_serializing_if = "is_default")]
+    pub commands: Vec<String>,
+    /// The gates on that comparison.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fail_if: Vec<Gate>,
     /// How many runs each value is the mean of, if there were several.
     #[serde(skip_serializing_if = "is_default")]
     pub repeats: Option<u32>,

@@ -50,8 +50,14 @@ pub enum Error {
     #[error("a check names `{0}` as its counter, which is not of the form pmc0 or fixed0")]
     Counter(String),
     /// The format cannot hold a comparison of counts.
-    #[error("counts are compared in table, json or csv format")]
+    #[error("counts are compared in table, markdown, json, csv, ktap or junit format")]
     ComparisonFormat,
+    /// The text is not a [`Gate`](crate::Gate), for this reason.
+    #[error("{0}")]
+    Gate(&'static str),
+    /// The samples of a comparison of commands do not fit its commands.
+    #[error("a comparison has 2 to 26 commands, and one sample for each")]
+    Commands,
     /// The line that starts a serial log is missing.
     #[error("there is no `# truecount-log:` line: this is no serial log, or its start is missing")]
     NoLog,

@@ -24,6 +24,7 @@
 //! | Require that something was verified | [`Verification::require`] | |
 //! | Say what the failures have in common | [`Verification::diagnoses`] | |
 //! | Compare with an earlier result | [`Comparison`], and [`History`] for totals | |
+//! | Tell a change from noise, and limit it | [`Difference`], [`Gate`] and [`CommandComparison`] | |
 //! | Avoid counters that failed, and say which events were verified | [`Distrust`] | |
 //! | Find counts that contradict each other | [`contradictions`], which [`evaluation`] applies | |
 //! | Write a table, JSON, CSV, KTAP, keyval or Prometheus | [`mod@write`] | `write` (default) |
@@ -82,7 +83,7 @@ pub mod write;
 use std::sync::Arc;
 
 pub use checks::{Check, Verification};
-pub use comparison::{Change, Comparison};
+pub use comparison::{Change, CommandComparison, Comparison, Difference, Gate, GateResult, Runs};
 pub use counts::{Caveat, CountRow, Failure, MetricInfo, MetricRow, Number, Run, Sample, Usage};
 pub use diagnosis::Diagnosis;
 pub use doubts::Doubts;

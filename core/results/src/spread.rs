@@ -2,7 +2,7 @@
 
 use truecount_core::Mean;
 
-use crate::{Number, Sample, Usage};
+use crate::{CountRow, Number, Sample, Usage};
 
 /// The standard error as a fraction of the mean, like perf's `rel_stddev_stats`.
 fn relative_error(mean: &Mean) -> Option<f64> {
@@ -13,6 +13,11 @@ fn relative_error(mean: &Mean) -> Option<f64> {
 
 fn spread(values: impl Iterator<Item = Option<f64>>) -> Option<f64> {
     relative_error(&values.flatten().collect())
+}
+
+/// A run in which the target never met the counter, as on a hybrid's other core type, adds 0 to the mean.
+fn count(row: &CountRow) -> Option<Number> {
+    row.value.or(row.why.as_ref().filter(|why| why.is_idle()).map(|_| Number::Whole(0)))
 }
 
 /// Each value of each sample over repeated runs.
@@ -35,7 +40,7 @@ impl Spreads {
             runs.rows.resize(counts.len() + metrics.len(), vec![None; runs.usages.len()]);
             runs.usages.push(Usage { duration, user_time, system_time, peak_memory });
             let metrics = metrics.iter().map(|row| row.scaled.map(Number::Real));
-            let values = counts.iter().map(|row| row.value).chain(metrics);
+            let values = counts.iter().map(count).chain(metrics);
             runs.rows.iter_mut().zip(values).for_each(|(row, value)| row.push(value));
         }
     }
@@ -45,9 +50,16 @@ impl Spreads {
         for (sample, runs) in means.iter_mut().zip(&self.0).filter(|(_, it)| it.usages.len() > 1) {
             sample.duration_spread = spread(runs.usages.iter().map(|usage| usage.duration));
             sample.runs.clone_from(&runs.usages);
-            let counts = sample.counts.iter_mut().map(|row| (&mut row.spread, &mut row.runs));
-            let metrics = sample.metrics.iter_mut().map(|row| (&mut row.spread, &mut row.runs));
-            for ((error, kept), values) in counts.chain(metrics).zip(&runs.rows) {
+            let counts = sample
+                .counts
+                .iter_mut()
+                .map(|row| row.value.map(|_| (&mut row.spread, &mut row.runs)));
+            let metrics = sample
+                .metrics
+                .iter_mut()
+                .map(|row| row.value.map(|_| (&mut row.spread, &mut row.runs)));
+            for (row, values) in counts.chain(metrics).zip(&runs.rows) {
+                let Some((error, kept)) = row else { continue };
                 *error = spread(values.iter().map(|value| value.map(Number::as_f64)));
                 kept.clone_from(values);
             }

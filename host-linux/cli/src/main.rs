@@ -3,11 +3,13 @@
 //! Each subcommand has one module, and none imports another. The work is done by the libraries.
 
 mod choice;
+mod compare;
 mod completions;
 mod doctor;
 mod encode;
 mod eval;
 mod event_row;
+mod fail_if;
 mod generate;
 mod input;
 mod list;
@@ -47,6 +49,7 @@ enum Command {
     Verify(Box<verify::Args>),
     Survey(Box<survey::Args>),
     Stat(Box<stat::Args>),
+    Compare(Box<compare::Args>),
     Eval(eval::Args),
     Doctor(doctor::Args),
     Generate(generate::Args),
@@ -62,6 +65,7 @@ fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
     matches.subcommand().map_or(Ok(()), |(name, args)| overwrite::check(name, args))?;
     match Cli::from_arg_matches(matches)?.command {
         Command::Stat(args) => stat::run(*args),
+        Command::Compare(args) => compare::run(*args),
         Command::Verify(args) => verify::run(*args),
         Command::Survey(args) => survey::run(*args),
         Command::Eval(args) => eval::run(args),

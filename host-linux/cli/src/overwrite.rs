@@ -84,8 +84,8 @@ fn is_program(path: &Path, file: &Metadata) -> bool {
 /// A word such as the last of `make bench` may only happen to be the name of an earlier result.
 fn is_result_or_empty(path: &Path) -> bool {
     let starts = [
-        r"$|Counts for |platform +linux\n|KTAP version |# HELP truecount_",
-        r#"\{"schema":|schema,(time|complete),|[^\s=]+\{perf\}="#,
+        r"$|Counts for |A: .*\nB: |### Comparison with |platform +linux\n|KTAP version |# HELP truecount_",
+        r#"\{"schema":|schema,(time|complete|kind),|[^\s=]+\{perf\}="#,
         r#"<\?xml.*\n<testsuites name="truecount"|<!DOCTYPE html>.* · truecount</title>"#,
         // perf's columns end with the share of time, and two empty ones.
         r".*\d[^\w\n]+\d+\.\d\d+[^\w\n.]{2,}\n",
@@ -101,6 +101,9 @@ fn files_of_target(args: &ArgMatches) -> Vec<PathBuf> {
     let words = values::<OsString>(args, "command").chain(values(args, "program"));
     let mut files = files_named(words.map(|word| word.as_bytes()), Path::new("."));
     files.extend(values::<OsString>(args, "command").next().map(|_| "/dev/stdin".into()));
+    for line in values::<String>(args, "commands").chain(values(args, "prepare")) {
+        files.extend(files_named([&b"sh"[..], line.as_bytes()].into_iter(), Path::new(".")));
+    }
     for task in values::<u32>(args, "pid").chain(values(args, "tid")) {
         let folder = PathBuf::from(format!("/proc/{task}"));
         let words = fs::read(folder.join("cmdline")).unwrap_or_default();

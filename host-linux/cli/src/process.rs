@@ -54,6 +54,12 @@ impl Supervisor {
     /// Forks a process for the command, if there is one.
     pub fn hold(&self, words: &[OsString]) -> Result<Option<HeldCommand>> {
         let Some((program, arguments)) = words.split_first() else { return Ok(None) };
+        let held = HeldCommand::spawn(self.command(program, arguments));
+        Ok(Some(held.context("cannot start a process")?))
+    }
+
+    /// A command that will have the signals and limits that this process was given.
+    pub fn command(&self, program: &OsString, arguments: &[OsString]) -> Command {
         let (mask, (soft, hard)) = (self.former_mask, self.former_file_limit);
         let restore = move || {
             // SAFETY: no handler is installed. A script's background job starts with SIGINT
@@ -65,7 +71,7 @@ impl Supervisor {
         let mut command = Command::new(program);
         // SAFETY: the closure makes only async-signal-safe system calls, and allocates nothing.
         unsafe { command.args(arguments).pre_exec(restore) };
-        Ok(Some(HeldCommand::spawn(command).context("cannot start a process")?))
+        command
     }
 
     /// Returns after a signal, or after `timeout`. Signals are passed on to `command`.

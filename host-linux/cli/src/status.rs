@@ -10,7 +10,7 @@ use truecount_results::write::Printable;
 pub const HELP: &str = "\
 Exit status:
   0  Success
-  1  A check or a surveyed event failed
+  1  A check or a surveyed event failed, or a change was beyond --fail-if
   2  A usage error or unreadable input
   3  No count or selected metric could be had, or what was named or required was not verified
 stat passes on the status of its command. A closed output pipe gives 141, as SIGPIPE does.";

@@ -13,6 +13,7 @@ mod boot;
 mod browser;
 mod case;
 mod catalogs;
+mod compare;
 mod embedded;
 mod emulated;
 mod formats;
@@ -37,6 +38,7 @@ const RIGS: &[(&str, Rig)] = &[
     ("boot", boot::cases),
     ("catalogs", catalogs::cases),
     ("browser", browser::cases),
+    ("compare", compare::cases),
     ("formats", formats::cases),
     ("generated", generated::cases),
     ("embedded", embedded::cases),

@@ -1,22 +1,22 @@
 //! What changed between two results of counts. A value that cannot be set beside the other is `null`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{Change, Comparison, machine_changes};
-use crate::doubts::{Doubt, Doubts};
-use crate::evaluation::EventName;
-use crate::inputs::Inputs;
-use crate::{Absence, Caveat, Failure, History, Number, Reason, Sample, Text, units};
+use super::gate::{PEAK_MEMORY, TIMES};
+use super::noise::ROUNDING;
+use super::rows::{Row, rows};
+use super::{Change, Comparison, Difference, Gate, GateResult, SIDES, machine_changes, worst};
+use crate::doubts::Doubts;
+use crate::{Absence, Caveat, Failure, History, Number, Reason, Sample, Usage, Verdict};
 
 const FAILURE: &str = "failure";
-const SIDES: [&str; 2] = ["before", "after"];
-/// Sums and conversions differ by this share from rounding alone.
-const ROUNDING: f64 = 1e-9;
+/// The kernel gives a program the peak of the process that it replaced, if that is higher.
+const HIDDEN_PEAK: &str = "it is hidden by that of the process that started the command";
 /// Two parts of runs are equally long if their times differ by less than this share, plus the
 /// seconds by which the scheduler may delay the end of one.
 const SAME_LENGTH: f64 = 0.02;
@@ -24,136 +24,56 @@ const LATENESS: f64 = 0.005;
 /// A shell exits with 128 plus the number of the signal that killed its child.
 const KILLED_STATUSES: RangeInclusive<i32> = 129..=192;
 
-/// One side of a comparison.
-#[derive(Clone, Default)]
-struct Row {
-    name: String,
-    value: Option<Number>,
-    unit: String,
-    why: Option<Reason>,
-    caveats: Vec<Caveat>,
-    /// Of a metric: the modes in which its events were counted, and their names.
-    modes: BTreeSet<String>,
-    events: BTreeSet<Text>,
-}
-
-impl Row {
-    fn absent(name: &str, why: Reason) -> Self {
-        Self { name: name.to_owned(), why: Some(why), ..Self::default() }
-    }
-
-    fn withhold(&mut self, why: String) {
-        if self.value.take().is_some() {
-            self.why = Some(Reason::new(None, why));
-        }
-    }
-
-    /// Puts an earlier value in the terms of the later one, or withholds it.
-    fn convert_for(&mut self, after: &mut Self) {
-        let Some((value, _)) = self.value.zip(after.value) else { return };
-        let quantity = format!("{value} {}", self.unit).trim_end().to_owned();
-        if self.modes != after.modes && !self.modes.is_empty() && !after.modes.is_empty() {
-            let [own, other] = [&self.modes, &after.modes].map(|modes| {
-                let word = |mode: &String| match mode.as_str() {
-                    "" => "all modes".to_owned(),
-                    letters => format!(":{letters}"),
-                };
-                modes.iter().map(word).join(" and ")
-            });
-            return self
-                .withhold(format!("{quantity} is from counts of {own}, and not of {other}"));
-        }
-        match units::factor(&self.unit, &after.unit) {
-            Some(1.0) => {}
-            Some(factor) => self.value = Some(Number::Real(value.as_f64() * factor)),
-            None => {
-                let unit =
-                    if after.unit.is_empty() { "a number with no unit" } else { &after.unit };
-                return self.withhold(format!("{quantity} cannot be converted to {unit}"));
-            }
-        }
-        if self.events != after.events && !self.events.is_empty() && !after.events.is_empty() {
-            after.caveats.push(Caveat::Note { text: "it is computed from other events".into() });
-        }
-    }
-
-    fn doubts(&self) -> impl Iterator<Item = Doubt> {
-        let caveats = self.caveats.iter().cloned().map(Doubt::Caveat);
-        self.why.clone().map(Doubt::Absent).into_iter().chain(caveats)
-    }
-}
-
-/// What pairs a row with the other side's.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Id {
-    kind: &'static str,
-    what: String,
-    modes: String,
-    /// How many rows like it came before it.
-    copy: usize,
-}
-
-fn rows(sample: &Sample) -> IndexMap<Id, Row> {
-    let counts = sample.counts.iter().map(|row| {
-        let name = EventName::new(&row.event);
-        let what =
-            format!("{}/{}/{}", name.core_type.as_deref().unwrap_or(""), name.pmu, name.body);
-        let row = Row {
-            name: row.event.to_string(),
-            value: row.value,
-            unit: row.unit.to_string(),
-            why: row.why.clone(),
-            caveats: row.doubts().collect(),
-            ..Row::default()
-        };
-        (Id { kind: "count", what, modes: name.modifiers, copy: 0 }, row)
-    });
-    let inputs = Inputs::of(sample);
-    let metrics = sample.metrics.iter().map(|row| {
-        let row = Row {
-            name: row.info.label().into_owned(),
-            value: row.scaled.map(Number::Real),
-            unit: row.info.unit.clone(),
-            why: row.why.clone(),
-            caveats: row.caveats.clone(),
-            modes: inputs.modes(&row.info),
-            events: row.info.events.iter().cloned().collect(),
-        };
-        (Id { kind: "metric", what: row.name.clone(), modes: String::new(), copy: 0 }, row)
-    });
-    let mut copies = HashMap::new();
-    let number = |(id, mut row): (Id, Row)| {
-        let copy = *copies.entry(id.clone()).and_modify(|copy| *copy += 1).or_default();
-        if copy > 0 {
-            row.name = format!("{} (copy {})", row.name, copy + 1);
-        }
-        (Id { copy, ..id }, row)
-    };
-    counts.chain(metrics).map(number).collect()
-}
-
 /// What all the scopes of one run share.
 #[derive(Clone, Default)]
 struct Facts {
     /// Elapsed, user and system.
     times: [Option<f64>; 3],
+    duration_spread: Option<f64>,
+    usages: Vec<Usage>,
+    repeats: Option<u32>,
     failure: Option<Failure>,
     starts_late: bool,
 }
 
 impl Facts {
     fn of_runs(history: &History) -> Vec<Self> {
-        let mut runs = vec![Self::default(); history.runs()];
+        let mut runs =
+            vec![Self { repeats: history.run.repeats, ..Self::default() }; history.runs()];
         for ((run, _), part) in &history.parts {
             let facts = &mut runs[*run];
             for (known, time) in facts.times.iter_mut().zip(history.times(*run, part)) {
                 *known = known.iter().copied().chain(time).reduce(f64::max);
+            }
+            if let Some(whole) = part.whole.as_ref().filter(|_| facts.usages.is_empty()) {
+                (facts.duration_spread, facts.usages) = (whole.duration_spread, whole.runs.clone());
             }
             let heading = part.whole.as_ref().or(part.summed().map(|it| &it.heading));
             facts.failure = facts.failure.take().or_else(|| heading?.failure.clone());
             facts.starts_late |= history.starts_late(*run, part);
         }
         runs
+    }
+
+    /// The row for one of [`TIMES`].
+    fn time(&self, index: usize) -> Row {
+        let time = |usage: &Usage| [usage.duration, usage.user_time, usage.system_time][index];
+        Row {
+            value: self.times[index].map(Number::Real),
+            unit: "s".to_owned(),
+            runs: self.usages.iter().map(time).collect(),
+            spread: self.duration_spread.filter(|_| index == 0),
+            ..Row::named(TIMES[index])
+        }
+    }
+
+    /// The hidden peaks are the lowest ones, so the others alone would give too high a value.
+    fn peak_memory(&self) -> Row {
+        let runs = Vec::from_iter(self.usages.iter().map(|it| Some(it.peak_memory? as f64)));
+        let mean = runs.iter().copied().sum::<Option<f64>>().map(|sum| sum / runs.len() as f64);
+        let why = mean.is_none().then(|| Reason::new(None, HIDDEN_PEAK));
+        let (value, unit) = (mean.map(Number::Real), "B".to_owned());
+        Row { value, unit, why, runs, ..Row::named(PEAK_MEMORY) }
     }
 
     /// Why the counts are not those of a whole run that succeeded.
@@ -178,14 +98,25 @@ impl Facts {
 }
 
 /// The comparison so far.
-#[derive(Default)]
-struct Changes {
+struct Changes<'a> {
     changes: Vec<Change>,
+    sides: &'a [String; 2],
+    /// Each gate, and the rows that it limits.
+    gates: Vec<(&'a Gate, Vec<Limited>)>,
     /// Of each side, about the rows that are not listed.
     unlisted: [Doubts; 2],
 }
 
-impl Changes {
+struct Limited {
+    row: Change,
+    /// Where it is among the changes, if it is listed.
+    position: Option<usize>,
+    location: String,
+    is_count: bool,
+    is_of_a_core_type: bool,
+}
+
+impl Changes<'_> {
     fn compare(
         &mut self,
         kind: &'static str,
@@ -209,23 +140,81 @@ impl Changes {
             }
             (before, after) => before == after,
         };
-        if is_same {
+        let statistics = before.statistics(runs[0].repeats).zip(after.statistics(runs[1].repeats));
+        let difference = statistics.and_then(|(before, after)| Difference::new(before, after));
+        let is_listed = !is_same || difference.is_some();
+        if !is_listed {
             for (row, unlisted) in rows.iter().zip(&mut self.unlisted) {
                 row.doubts().for_each(|it| unlisted.note(&row.name, it, || location.to_owned()));
             }
-            return;
         }
-        let mut caveats = Vec::new();
-        for (row, side) in rows.iter().zip(SIDES) {
-            caveats.extend(row.why.as_deref().map(|why| format!("{side}: {why}")));
-            caveats.extend(row.caveats.iter().map(|caveat| format!("{side}: {caveat}")));
-        }
+        let [earlier, later] = rows.each_ref().map(|row| {
+            let why = row.why.as_deref().map(str::to_owned);
+            Vec::from_iter(why.into_iter().chain(row.caveats.iter().map(Caveat::to_string)))
+        });
+        let caveats = self.attributed([earlier, later]);
         let [before, after] = rows;
         let [before_value, after_value] = [before.value, after.value].map(|value| json!(value));
         let shown = if after.value.is_some() { after } else { before };
         let name = format!("{location} {}", shown.name).trim_start().to_owned();
-        let change = Change::new(kind, name, before_value, after_value);
-        self.changes.push(Change { unit: shown.unit, caveats, ..change });
+        let (unit, difference) = (shown.unit.clone(), difference.map(Box::new));
+        let change = Change {
+            unit,
+            difference,
+            caveats,
+            ..Change::new(kind, name, before_value, after_value)
+        };
+        for (_, rows) in self.gates.iter_mut().filter(|(gate, _)| shown.is_limited_by(gate, kind)) {
+            rows.push(Limited {
+                row: change.clone(),
+                position: is_listed.then_some(self.changes.len()),
+                location: location.to_owned(),
+                is_count: kind == "count",
+                is_of_a_core_type: shown.is_of_a_core_type,
+            });
+        }
+        self.changes.extend(is_listed.then_some(change));
+    }
+
+    /// The lines of both sides, each after the side that has it.
+    fn attributed(&self, lines: [Vec<String>; 2]) -> Vec<String> {
+        let [earlier, later] = lines.map(IndexSet::<_>::from_iter);
+        // Commands are counted alike, so of them it goes without saying.
+        let both = if *self.sides == SIDES { "both: " } else { "" };
+        let both = earlier.intersection(&later).map(|line| format!("{both}{line}"));
+        let [before, after] = self.sides;
+        both.chain(earlier.difference(&later).map(|line| format!("{before}: {line}")))
+            .chain(later.difference(&earlier).map(|line| format!("{after}: {line}")))
+            .collect()
+    }
+
+    /// Judges the rows of each gate, and marks those that fail.
+    fn judge(&mut self) -> Vec<GateResult> {
+        let mut results = Vec::new();
+        for (gate, rows) in &self.gates {
+            let has_values = |it: &Limited| !it.row.before.is_null() && !it.row.after.is_null();
+            let by_location = rows.iter().into_group_map_by(|row| &row.location);
+            // A sum stands for its core types, and a program need not have run on every type.
+            let is_needed = |row: &&Limited| {
+                let stands_for_it = |other: &&Limited| match row.is_count {
+                    true => !other.is_of_a_core_type,
+                    false => has_values(other) && !has_values(row),
+                };
+                !row.is_of_a_core_type || !by_location[&row.location].iter().any(stands_for_it)
+            };
+            for Limited { row, position, .. } in rows.iter().filter(is_needed) {
+                let result = gate.judge(row);
+                if let Some(position) = position {
+                    self.changes[*position].regression |= result.verdict == Verdict::Fail;
+                }
+                results.push(result);
+            }
+            if rows.is_empty() {
+                let why = "it is not recorded in both results".to_owned();
+                results.push(gate.result(gate.name(), Verdict::Inconclusive, why));
+            }
+        }
+        results
     }
 
     fn compare_runs(&mut self, location: &str, runs: &[Facts; 2]) {
@@ -243,16 +232,14 @@ impl Changes {
             }];
             self.changes.push(Change { caveats, ..Change::new(FAILURE, name, before, after) });
         }
-        for (index, name) in ["elapsed", "user", "system"].into_iter().enumerate() {
+        for index in 0..TIMES.len() {
             if runs.iter().all(|run| run.times[index].is_some()) {
-                let row = |run: &Facts| Row {
-                    name: name.to_owned(),
-                    value: run.times[index].map(Number::Real),
-                    unit: "s".to_owned(),
-                    ..Row::default()
-                };
-                self.compare("time", location, runs.each_ref().map(row), runs);
+                self.compare("time", location, runs.each_ref().map(|run| run.time(index)), runs);
             }
+        }
+        // Only a command that was counted whole has its times, and its memory with them.
+        if runs.iter().all(|run| !run.usages.is_empty() && run.times[1].is_some()) {
+            self.compare("memory", location, runs.each_ref().map(Facts::peak_memory), runs);
         }
     }
 
@@ -273,7 +260,7 @@ impl Changes {
                         ),
                         _ => Absence::NotRecorded.into(),
                     };
-                    Row::absent(&sides[1 - side][id].name, why)
+                    sides[1 - side][id].absent(why)
                 })
             };
             self.compare(id.kind, location, [row(0), row(1)], runs);
@@ -288,10 +275,30 @@ impl Comparison {
     /// says why, if that cannot be done, if it was counted in other modes, or if its run was cut
     /// short. See [`History::totals`] for intervals.
     pub fn of_counts(against: &str, before: &History, after: &History) -> Self {
-        let (histories, runs) = ([before, after], before.runs().max(after.runs()));
+        Self::of_gated_counts(against, before, after, &[])
+    }
+
+    /// Likewise, and judges the changes by the gates. See [`Self::verdict`].
+    pub fn of_gated_counts(
+        against: &str,
+        before: &History,
+        after: &History,
+        gates: &[Gate],
+    ) -> Self {
+        Self::of_sides(against, SIDES.map(String::from), [before, after], gates)
+    }
+
+    pub(super) fn of_sides(
+        against: &str,
+        sides: [String; 2],
+        histories @ [before, after]: [&History; 2],
+        gates: &[Gate],
+    ) -> Self {
+        let runs = before.runs().max(after.runs());
         let facts = histories.map(Facts::of_runs);
         let changes = machine_changes(&before.run.machine, &after.run.machine);
-        let mut found = Changes { changes, ..Changes::default() };
+        let gates = gates.iter().map(|gate| (gate, Vec::new())).collect();
+        let mut found = Changes { changes, sides: &sides, gates, unlisted: Default::default() };
         let mut keys = IndexSet::<_>::from_iter(after.parts.keys().chain(before.parts.keys()));
         keys.sort_by_key(|(run, _)| *run);
         for (run, keys) in &keys.into_iter().chunk_by(|(run, _)| *run) {
@@ -306,15 +313,19 @@ impl Comparison {
                 found.compare_scopes(&names.iter().flatten().join(" "), &totals, &facts);
             }
         }
-        let mut caveats = Vec::new();
-        let [earlier, later] = [0, 1].map(|side| {
+        let lines = [0, 1].map(|side| {
             let notes = histories[side].run.notes.iter().cloned();
-            IndexSet::<_>::from_iter(notes.chain(found.unlisted[side].take_rest()))
+            notes.chain(found.unlisted[side].take_rest()).collect()
         });
-        caveats.extend(earlier.intersection(&later).map(|line| format!("both: {line}")));
-        caveats.extend(earlier.difference(&later).map(|line| format!("before: {line}")));
-        caveats.extend(later.difference(&earlier).map(|line| format!("after: {line}")));
-        Self { against: against.to_owned(), changes: found.changes, caveats }
+        let (caveats, gates) = (found.attributed(lines), found.judge());
+        Self { gates, sides: sides.clone(), ..Self::new(against, found.changes, caveats) }
+    }
+
+    /// Of counts: a failure if a gate failed. Otherwise it is inconclusive if a gate is, or if a
+    /// [command failed](Self::has_failed_run).
+    pub fn verdict(&self) -> Verdict {
+        let of_command = self.has_failed_run().then_some(Verdict::Inconclusive);
+        worst(self.gates.iter().map(|gate| gate.verdict).chain(of_command))
     }
 
     /// Whether a command failed, so that the values of its run were not compared.

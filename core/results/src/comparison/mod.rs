@@ -1,7 +1,11 @@
 //! What changed between two results.
 
+mod commands;
 mod counts;
 mod events;
+mod gate;
+pub(crate) mod noise;
+mod rows;
 
 use std::collections::HashSet;
 
@@ -9,6 +13,9 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use self::commands::CommandComparison;
+pub use self::gate::{Gate, GateResult};
+pub use self::noise::{Difference, Runs};
 use crate::machine::split_fact;
 use crate::survey::some_of;
 use crate::{Check, EventVerdict, MachineInfo, Requirement, Verdict, Verification};
@@ -21,18 +28,35 @@ const NOTABLE_CHANGE: f64 = 0.01;
 pub struct Comparison {
     /// The name of the earlier result, such as its path.
     pub against: String,
-    /// What differs.
+    /// Of compared commands, the later one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// What differs, and every value that both results repeated.
     pub changes: Vec<Change>,
     /// Of counts: the notes of both results, and the caveats of the values that did not change.
     /// Of verdicts and surveys: the differences that are not listed as changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub caveats: Vec<String>,
+    /// What each [`Gate`] says of each row that it limits.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<GateResult>,
+    /// What tables and caveats call the two results.
+    #[serde(skip)]
+    pub(crate) sides: [String; 2],
+}
+
+const SIDES: [&str; 2] = ["before", "after"];
+
+/// A failure, or else doubt, or else a pass.
+fn worst(verdicts: impl Iterator<Item = Verdict>) -> Verdict {
+    verdicts.max_by_key(|&it| (it == Verdict::Fail, it != Verdict::Pass)).unwrap_or(Verdict::Pass)
 }
 
 /// One thing that differs. `null` stands for missing or undefined.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Change {
-    /// `machine`, `verdict`, `value`, `event`, `slope`, `timing`, `failure`, `time`, `count` or `metric`.
+    /// `machine`, `verdict`, `value`, `event`, `slope`, `timing`, `failure`, `time`, `memory`, `count`
+    /// or `metric`.
     pub kind: &'static str,
     /// The name of the fact, check, count or metric.
     pub name: String,
@@ -43,7 +67,10 @@ pub struct Change {
     /// The unit of both values.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub unit: String,
-    /// Whether it passed or responded and no longer does, or fails and did not.
+    /// The statistics of a value that both results repeated.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub difference: Option<Box<Difference>>,
+    /// Whether it passed or responded and no longer does, fails and did not, or fails a [`Gate`].
     pub regression: bool,
     /// Reasons to doubt either value, and why one is `null`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -74,8 +101,8 @@ impl Origin {
 
 impl Change {
     fn new(kind: &'static str, name: String, before: Value, after: Value) -> Self {
-        let (unit, caveats) = Default::default();
-        Self { kind, name, before, after, unit, regression: false, caveats, origin: None }
+        let (unit, difference, caveats, origin) = Default::default();
+        Self { kind, name, before, after, unit, difference, regression: false, caveats, origin }
     }
 
     /// Whether it is a verdict that was a pass.
@@ -179,6 +206,11 @@ fn figure_changes(before: &Labelled<'_>, after: &Labelled<'_>) -> Vec<Change> {
 }
 
 impl Comparison {
+    fn new(against: &str, changes: Vec<Change>, caveats: Vec<String>) -> Self {
+        let (against, sides) = (against.to_owned(), SIDES.map(String::from));
+        Self { against, subject: None, changes, caveats, gates: Vec::new(), sides }
+    }
+
     /// Compares verdicts and surveys. A check that is missing from `after` no longer passes, unless
     /// that run left it to other CPUs.
     pub fn of_checks(against: &str, before: &Verification, after: &Verification) -> Self {
@@ -188,7 +220,7 @@ impl Comparison {
         let mut changes = machine_changes(&before.machine, &after.machine);
         changes.extend(verdict_changes(&old, &new));
         changes.extend(figure_changes(&old, &new));
-        let mut comparison = Self { against: against.to_owned(), changes, caveats };
+        let mut comparison = Self::new(against, changes, caveats);
         comparison.add_events(before, after);
         comparison
     }

@@ -154,6 +154,8 @@ impl History {
         let Self { parts, latest_runs, runs, openings, infos, witnesses, room, .. } = self;
         let key = (sample.scope.clone(), sample.cgroup.clone());
         let run = match latest_runs.get(&key) {
+            // Compared commands share no times, as the scopes of one run do.
+            _ if !self.run.commands.is_empty() => runs.len(),
             Some(&run) if parts[&(run, key.clone())].goes_on_with(sample, runs[run]) => run,
             latest => {
                 let next = latest.map_or(0, |run| run + 1);

@@ -109,6 +109,8 @@ impl<'de, E: From<Error>> Visitor<'de> for &mut Document<'_, '_, E> {
                 },
                 "subject" => self.run.subject = map.next_value()?,
                 "target" => self.run.target = map.next_value()?,
+                "commands" => self.run.commands = map.next_value()?,
+                "fail_if" => self.run.fail_if = map.next_value()?,
                 "repeats" => self.run.repeats = map.next_value()?,
                 "machine" => self.run.machine = map.next_value()?,
                 "notes" => self.run.notes = map.next_value()?,

@@ -1,7 +1,7 @@
 //! Any result as a list of test cases, for KTAP and JUnit.
 
-use super::{evidence, table};
-use crate::{Check, Failure, Sample, SurveyedEvent, Verdict, Verification};
+use super::{differences, evidence, table};
+use crate::{Check, Comparison, Failure, Sample, SurveyedEvent, Verdict, Verification};
 
 pub enum Outcome {
     Pass,
@@ -71,6 +71,34 @@ pub fn of_sample(sample: &Sample) -> Vec<Case> {
         Case { name: "command".into(), outcome: outcome(failure.to_string()), details: Vec::new() }
     });
     counts.chain(metrics).chain(command).collect()
+}
+
+/// One case for each row of compared counts, which is skipped if it lacks a value, and one for each
+/// result of a gate. Like an unmet requirement, a gate that is not verified fails.
+pub fn of_comparison(comparison: &Comparison) -> Vec<Case> {
+    let headings = differences::headings(comparison);
+    let rows = differences::rows(comparison).filter(|(change, _)| change.origin.is_none());
+    let rows = rows.map(|(change, [name, numbers @ .., remarks])| {
+        let numbers = headings[1..].iter().zip(numbers).filter(|(_, cell)| !cell.is_empty());
+        let mut details = Vec::from_iter(numbers.map(|(name, cell)| format!("{name} = {cell}")));
+        details.extend((!remarks.is_empty()).then(|| format!("remarks = {remarks}")));
+        let outcome = match change.kind {
+            "failure" => Outcome::Fail(remarks),
+            _ if change.before.is_null() || change.after.is_null() => Outcome::Skip(remarks),
+            _ => Outcome::Pass,
+        };
+        Case { name, outcome, details }
+    });
+    let gates = comparison.gates.iter().map(|result| {
+        let outcome = match result.verdict {
+            Verdict::Pass => Outcome::Pass,
+            Verdict::Fail => Outcome::Fail(result.why.clone()),
+            _ => Outcome::Fail(format!("not verified: {}", result.why)),
+        };
+        let details = vec![format!("result = {}", result.why)];
+        Case { name: differences::gate_name(result), outcome, details }
+    });
+    rows.chain(gates).collect()
 }
 
 fn case(name: String, value: Option<String>, remarks: Vec<String>) -> Case {

@@ -2,14 +2,16 @@
 
 use std::borrow::Cow;
 use std::io;
+use std::iter::repeat;
 
 use serde::Serialize;
 
 use super::SampleFormat;
+use super::differences::Sheet;
 use super::text::Printable;
 use crate::{
-    Caveat, Check, Comparison, CountRow, Failure, Number, RowTrust, Run, SCHEMA, Sample, Usage,
-    Verdict, Verification,
+    Caveat, Check, CountRow, Failure, Number, RowTrust, Run, SCHEMA, Sample, Usage, Verdict,
+    Verification,
 };
 
 const SAMPLE_HEADER: &str = "schema,time,duration,scope,cgroup,kind,name,pmu,value,unit,running,\
@@ -17,7 +19,9 @@ const SAMPLE_HEADER: &str = "schema,time,duration,scope,cgroup,kind,name,pmu,val
                              user_time,system_time,failure,details\n";
 const CHECK_HEADER: &str =
     "schema,complete,check,cpu,counter,event,hardware,verdict,why,name,value\n";
-const CHANGE_HEADER: &str = "schema,kind,name,before,after,regression,caveats,unit\n";
+const CHANGE_HEADER: &str = "schema,kind,name,before,after,regression,caveats,unit,command,\
+                             before_median,before_deviation,after_median,after_deviation,change,\
+                             low,high,noise\n";
 
 /// Text that a spreadsheet shows in one cell, and does not run as a formula.
 pub(super) fn cell(text: &str) -> Cow<'_, str> {
@@ -93,9 +97,11 @@ pub fn verification(out: &mut Vec<u8>, verification: &Verification) {
     verification.unmet.iter().for_each(|what| rows(&unmet(what), Verdict::Fail.as_str()));
 }
 
-pub fn comparison(out: &mut Vec<u8>, comparison: &Comparison) {
+pub fn comparisons(out: &mut Vec<u8>, sheet: Sheet<'_>) {
     out.extend(CHANGE_HEADER.bytes());
-    for change in &comparison.changes {
+    let changes =
+        sheet.comparisons.iter().flat_map(|it| it.changes.iter().zip(repeat(&it.subject)));
+    for (change, command) in changes {
         let mut line = Line(out);
         line.scalar(Some(SCHEMA)).text(change.kind).text(&change.name);
         for side in [&change.before, &change.after] {
@@ -105,7 +111,15 @@ pub fn comparison(out: &mut Vec<u8>, comparison: &Comparison) {
             };
         }
         line.scalar(Some(change.regression)).text(&change.caveats.join("; "));
-        line.text(&change.unit).end();
+        line.text(&change.unit).optional(command.as_deref());
+        let difference = change.difference.as_deref();
+        for runs in [difference.map(|it| &it.before), difference.map(|it| &it.after)] {
+            line.scalar(runs.and_then(|runs| runs.median)).scalar(runs.map(|runs| runs.deviation));
+        }
+        let shares = difference.filter(|it| it.relative);
+        line.scalar(shares.map(|it| it.change));
+        line.scalar(shares.map(|it| it.interval[0])).scalar(shares.map(|it| it.interval[1]));
+        line.scalar(difference.map(|it| it.noise)).end();
     }
 }
 

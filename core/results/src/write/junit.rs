@@ -8,6 +8,7 @@ use quick_xml::writer::{ElementWriter, Writer};
 
 use super::SampleFormat;
 use super::cases::{self, Case, Outcome};
+use super::differences::Sheet;
 use super::text::Printable;
 use crate::{MachineInfo, Run, SCHEMA, Sample, Verification};
 
@@ -81,6 +82,22 @@ pub fn verification(out: &mut Vec<u8>, verification: &Verification) -> io::Resul
     let cases = cases::of_checks(verification);
     out.extend(OPENING.bytes());
     suite(out, "truecount.verify", &verification.machine, &cases, &verification.summary())?;
+    out.write_all(CLOSING.as_bytes())
+}
+
+/// One suite for each comparison.
+pub fn comparisons(out: &mut Vec<u8>, sheet: Sheet<'_>) -> io::Result<()> {
+    let machine = sheet.run.map(|run| run.machine.clone()).unwrap_or_default();
+    let commands = sheet.commands().map(|(label, command)| format!("{label}: {command}"));
+    let notes = Vec::from_iter(commands.chain(sheet.notes()));
+    out.extend(OPENING.bytes());
+    for comparison in sheet.comparisons {
+        let name = match comparison.subject {
+            Some(_) => format!("truecount.compare.{}", comparison.sides[1]),
+            None => "truecount.compare".to_owned(),
+        };
+        suite(out, &name, &machine, &cases::of_comparison(comparison), &notes)?;
+    }
     out.write_all(CLOSING.as_bytes())
 }
 

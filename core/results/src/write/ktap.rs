@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::SampleFormat;
 use super::cases::{self, Case, Outcome};
+use super::differences::Sheet;
 use super::text::Printable;
 use crate::{Run, SCHEMA, Sample, Verification};
 
@@ -38,6 +39,19 @@ pub fn verification(out: &mut Vec<u8>, verification: &Verification) -> io::Resul
     }
     cases.iter().zip(1..).try_for_each(|(case, number)| write_case(out, number, case))?;
     verification.summary().iter().try_for_each(|line| comment(out, line))
+}
+
+pub fn comparisons(out: &mut Vec<u8>, sheet: Sheet<'_>) -> io::Result<()> {
+    let cases = Vec::from_iter(sheet.comparisons.iter().flat_map(|comparison| {
+        let side = comparison.subject.as_ref().map(|_| format!("{}.", comparison.sides[1]));
+        let side = side.unwrap_or_default();
+        let cases = cases::of_comparison(comparison).into_iter();
+        cases.map(move |case| Case { name: format!("{side}{}", case.name), ..case })
+    }));
+    header(out, cases.len())?;
+    sheet.commands().try_for_each(|(label, line)| comment(out, &format!("{label}: {line}")))?;
+    cases.iter().zip(1..).try_for_each(|(case, number)| write_case(out, number, case))?;
+    sheet.notes().iter().try_for_each(|note| comment(out, note))
 }
 
 /// KTAP allows a plan only before the cases, and TAP needs one. So intervals, whose number is not

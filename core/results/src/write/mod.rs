@@ -7,6 +7,7 @@ mod cases;
 mod changes;
 mod columns;
 mod csv;
+mod differences;
 mod evidence;
 mod facts;
 mod fold;
@@ -18,6 +19,7 @@ mod json_sample;
 mod junit;
 mod keyval;
 mod ktap;
+mod markdown;
 mod perf_csv;
 mod prometheus;
 mod survey;
@@ -30,10 +32,11 @@ use std::fmt;
 use std::io::{self, Write};
 
 pub use self::columns::Table;
+use self::differences::Sheet;
 pub use self::json::object as json_object;
 pub use self::text::Printable;
 pub use self::verdicts::summary;
-use crate::{Comparison, Error, Run, Sample, Verification};
+use crate::{CommandComparison, Comparison, Error, Run, Sample, Verification};
 
 /// How much output is buffered for one write, unless intervals are live.
 const BATCH_BYTES: usize = 64 * 1024;
@@ -58,6 +61,8 @@ pub enum Format {
     Keyval,
     /// Prometheus gauges for the latest interval.
     Prometheus,
+    /// GitHub's Markdown. Compared counts are a table in it, and anything else a block of code.
+    Markdown,
 }
 
 impl Format {
@@ -71,9 +76,13 @@ impl Format {
         let text = &mut Vec::new();
         match (self, comparison) {
             (Self::Table, _) => verdicts::table(text, verification, comparison, Shown::All)?,
+            (Self::Markdown, _) => {
+                verdicts::table(text, verification, comparison, Shown::All)?;
+                markdown::indent(text, 0);
+            }
             (Self::Json, _) => json::verification(text, verification, comparison)?,
             (Self::Csv, None) => csv::verification(text, verification),
-            (Self::Csv, Some(comparison)) => csv::comparison(text, comparison),
+            (Self::Csv, Some(comparison)) => csv::comparisons(text, comparison.into()),
             (Self::Ktap, _) => ktap::verification(text, verification)?,
             #[cfg(feature = "junit")]
             (Self::Junit, _) => junit::verification(text, verification)?,
@@ -83,21 +92,45 @@ impl Format {
         out.write_all(text)
     }
 
-    /// Writes only the changes between two results, as a table, JSON or CSV.
-    pub fn write_comparison(self, mut out: impl Write, changes: &Comparison) -> Result<(), Error> {
+    /// Writes only the changes between two results of counts, in any format but keyval and Prometheus.
+    pub fn write_comparison(self, out: impl Write, changes: &Comparison) -> Result<(), Error> {
+        match self {
+            Self::Json => Ok(json_object(out, changes)?),
+            _ => self.write_sheet(out, changes.into()),
+        }
+    }
+
+    /// Writes a comparison of commands, in the same formats. JSON has every run of each command too.
+    pub fn write_commands(self, out: impl Write, result: &CommandComparison) -> Result<(), Error> {
+        match self {
+            Self::Json => Ok(json_object(out, result)?),
+            _ => self.write_sheet(out, result.into()),
+        }
+    }
+
+    /// Whether it can hold compared counts.
+    pub fn holds_comparisons(self) -> bool {
+        !matches!(self, Self::Keyval | Self::Prometheus)
+    }
+
+    fn write_sheet(self, mut out: impl Write, sheet: Sheet<'_>) -> Result<(), Error> {
         let text = &mut Vec::new();
         match self {
-            Self::Table => {
-                let mut table = Table::default();
-                changes::add_to(&mut table, changes, Shown::All);
-                table.write(&mut *text)?;
-            }
-            Self::Json => json_object(&mut *text, changes)?,
-            Self::Csv => csv::comparison(text, changes),
+            Self::Table => differences::table(sheet).write(&mut *text)?,
+            Self::Markdown => markdown::comparisons(text, sheet)?,
+            Self::Csv => csv::comparisons(text, sheet),
+            Self::Ktap => ktap::comparisons(text, sheet)?,
+            #[cfg(feature = "junit")]
+            Self::Junit => junit::comparisons(text, sheet)?,
             _ => return Err(Error::ComparisonFormat),
         }
         Ok(out.write_all(text)?)
     }
+}
+
+/// The lines that end the table of compared counts: which command is faster, and what each gate says.
+pub fn conclusions(comparisons: &[Comparison]) -> Vec<String> {
+    differences::summary(Sheet { run: None, comparisons })
 }
 
 /// How much of a verification a table or a page has.
@@ -153,6 +186,11 @@ impl<W: Write> Writer<W> {
         let mut pending = Vec::new();
         let format: Box<dyn SampleFormat> = match format {
             Format::Table => Box::new(table::Samples::new(&mut pending, run)),
+            Format::Markdown => {
+                let table = table::Samples::new(&mut pending, run);
+                markdown::indent(&mut pending, 0);
+                Box::new(markdown::Samples(table))
+            }
             Format::Json => Box::new(json::Samples::new(run, live)),
             Format::Csv => Box::new(csv::Samples::new(&mut pending, run)),
             Format::Ktap => Box::new(ktap::Samples::new(run)),

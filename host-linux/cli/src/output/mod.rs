@@ -7,24 +7,27 @@ mod samples;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::slice;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 use serde::Serialize;
 use truecount_results::write::{self, Format, html};
 pub use truecount_results::write::{Printable, Table};
-use truecount_results::{Comparison, History, Verification};
+use truecount_results::{CommandComparison, Comparison, Error, History, Verification};
 
 pub use self::destination::{Stream, write_file};
 pub use self::samples::{Delivery, Relay, SampleWriter};
 use crate::choice::choice;
 use crate::status::{is_closed_pipe, say};
 
-const FORMATS: [(Format, &str, &str); 7] = [
+const FORMATS: [(Format, &str, &str); 8] = [
     (Format::Table, "table", "For people"),
     (Format::Json, "json", "One object; with live intervals, one object a line"),
     (Format::Csv, "csv", "A header and fixed columns"),
     (Format::Ktap, "ktap", "The Linux kernel's test format"),
     (Format::Junit, "junit", "XML for CI servers"),
+    (Format::Markdown, "markdown", "For a pull request or a job's summary"),
     (Format::Keyval, "keyval", "name{perf}=value lines, as autotest stores them"),
     (Format::Prometheus, "prometheus", "Gauges; with -o, the file is replaced after each interval"),
 ];
@@ -97,15 +100,47 @@ impl OutputArgs {
         })
     }
 
+    /// Like [`check_writable`](Self::check_writable), for compared counts.
+    pub fn check_for_counts(&self) -> Result<()> {
+        ensure!(!self.failures, NO_FAILURES);
+        ensure!(self.format.holds_comparisons(), Error::ComparisonFormat);
+        self.check_writable()
+    }
+
     /// Writes how the counts and metrics of a run differ from earlier ones.
     pub fn counts_against(&self, history: &History, changes: &Comparison) -> Result<()> {
-        ensure!(!self.failures, NO_FAILURES);
+        self.check_for_counts()?;
         write_with(self.output.as_deref(), |out| self.format.write_comparison(out, changes))?;
-        if self.format == Format::Csv {
-            changes.caveats.iter().for_each(|caveat| say(Printable(caveat)));
-        }
+        self.conclude(slice::from_ref(changes), &[]);
         let page = |path| write_with(Some(path), |out| html::counts(out, history, Some(changes)));
         self.html.as_deref().map_or(Ok(()), page)
+    }
+
+    /// Writes how commands differ from the first.
+    pub fn commands(&self, result: &CommandComparison) -> Result<()> {
+        self.check_for_counts()?;
+        write_with(self.output.as_deref(), |out| self.format.write_commands(out, result))?;
+        self.conclude(&result.comparisons, &result.run.notes);
+        let page = |path| write_with(Some(path), |out| html::commands(out, result));
+        self.html.as_deref().map_or(Ok(()), page)
+    }
+
+    /// Likewise for runs that have just taken minutes: if the disk is full, they go to the terminal.
+    pub fn fresh_commands(&self, result: &CommandComparison) -> Result<()> {
+        self.commands(result).inspect_err(|error| {
+            if self.output.is_some() && !is_closed_pipe(error) {
+                let _ = Self::default().commands(result);
+            }
+        })
+    }
+
+    /// Tells the user at the terminal what the status means, and what CSV has no room for.
+    fn conclude(&self, comparisons: &[Comparison], notes: &[String]) {
+        let caveats = comparisons.iter().flat_map(|it| &it.caveats).chain(notes).unique();
+        caveats.filter(|_| self.format == Format::Csv).for_each(|line| say(Printable(line)));
+        if self.output.is_some() || self.format != Format::Table {
+            write::conclusions(comparisons).iter().for_each(|line| say(Printable(line)));
+        }
     }
 }
 

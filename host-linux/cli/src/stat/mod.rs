@@ -37,7 +37,7 @@ pub fn run(args: Args) -> Result<Status> {
     let on_trust = distrust.notes_on_counts(machine.identity().as_deref());
     let notes = [stat.notes(), on_trust.clone()].concat();
     let mut run =
-        Run { subject: Some(subject), target, repeats: None, machine: machine.info(), notes };
+        Run { subject: Some(subject), target, machine: machine.info(), notes, ..Run::default() };
     let supervisor = Supervisor::new(!args.command.is_empty())?;
     let mut runner = Runner { args: &args, stat, supervisor, status: 0, output_error: None };
 

@@ -99,7 +99,7 @@ fn units_are_converted_or_give_no_figure() {
     };
     assert_eq!(changes(&metric(0.25, ""), &metric(25.0, "%"), ""), NONE);
     against(&metric(1.5, "GB/s"), &metric(750.0, "MB/s"), "")
-        .stdout(contains("1500 MB/s  750 MB/s  -50.00%"));
+        .stdout(contains("1,500 MB/s  750 MB/s  -50.0%"));
 }
 
 #[test]
@@ -195,7 +195,7 @@ fn a_run_that_failed_is_not_faster() {
     }
     // A command such as grep or diff does all its work, whatever its status.
     let ran = against(&ended(8.0, status.clone()), &ended(2.0, status), "");
-    ran.success().stdout(contains("-75.00%  before: the command exited with status 1"));
+    ran.success().stdout(contains("-75.0%  both: the command exited with status 1"));
     for failure in [signal, timeout, json!({"kind": "status", "code": 128 + 11})] {
         against(&ended(8.0, failure.clone()), &ended(2.0, failure), "").code(3);
     }
@@ -283,6 +283,6 @@ fn timeouts_are_compared_if_only_the_scheduler_sets_them_apart() {
 fn csv_names_the_unit_that_it_converts_to() {
     let [before, after] = ["sec", "msec"].map(|unit| saved([count("e", 2, unit)]));
     against(&before, &after, "--format csv").stdout(
-        "schema,kind,name,before,after,regression,caveats,unit\n1,count,e,2000.0,2,false,,msec\n",
+        contains("regression,caveats,unit,").and(contains("\n1,count,e,2000.0,2,false,,msec,")),
     );
 }

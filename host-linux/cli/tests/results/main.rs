@@ -9,6 +9,7 @@ mod common;
 mod contradictions;
 mod excerpts;
 mod formats;
+mod gates;
 mod logs;
 mod overwrite;
 mod perf_rows;

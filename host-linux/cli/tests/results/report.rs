@@ -174,7 +174,7 @@ fn an_old_failure_is_no_regression() {
 fn counts_are_compared_over_their_whole_runs() {
     let before = eval("1.000000000,40,,cs,5,100.00\n2.000000000,60,,cs,5,100.00\n").json();
     let ran = against(&before, &eval("cs 150").json(), "table");
-    ran.stdout(contains("count  cs    100     150    +50.00%"));
+    ran.stdout(contains("cs    100     150    +50.0%"));
     against(&before, &mixed(), "table").code(2);
 }
 

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 use super::plot::{self, RGBColor, Style, Trace};
 use crate::history::{History, MetricSeries, Part, Point};
 use crate::write::text::{self, Printable};
-use crate::write::{Shown, table, tree};
+use crate::write::{table, tree};
 use crate::{Caveat, Comparison, MetricRow, Run, Sample};
 
 /// Writes the top-down tree, the totals, and a plot of each metric and count over time.
@@ -34,7 +34,7 @@ pub fn page(out: impl Write, history: &History, comparison: Option<&Comparison>)
         @if left_out > 0 { p.summary.inconclusive { (left_out) " samples do not fit on this page." } }
     };
     let body = html! {
-        (super::changes(comparison, Shown::All))
+        @if let Some(comparison) = comparison { (super::differences::sections(comparison.into())?) }
         @for (index, (number, part, total)) in shown.iter().enumerate() {
             @let content = section(run, part, total, history.starts_late(*number, part))?;
             @let of_run = if history.runs() > 1 { format!("Run {}", number + 1) } else { String::new() };

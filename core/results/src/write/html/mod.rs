@@ -3,6 +3,7 @@
 mod card;
 mod checks;
 mod counts;
+mod differences;
 mod grid;
 mod plot;
 mod survey;
@@ -13,6 +14,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 pub use self::checks::{failures, page as checks};
 pub use self::counts::page as counts;
+pub use self::differences::page as commands;
 use super::text::Printable;
 use super::{Shown, changes, facts};
 use crate::{Comparison, MachineInfo, SCHEMA};

@@ -21,6 +21,7 @@ pub fn starts_result(start: &[u8]) -> bool {
         // A tool that sorts keys moves the schema number to the end.
         let patterns = [
             r#"^\{\s*"(schema|against)"|^\{\s*"checks"\s*:\s*\[\s*\]"#,
+            r#"^\{\s*"commands"\s*:\s*\["#,
             r#""samples"\s*:\s*\[.*"counts"\s*:"#,
             r#""checks"\s*:\s*\[.*"(counter|verdict)"\s*:"#,
         ];

@@ -16,7 +16,7 @@ use truecount_results::{CommandComparison, Failure};
 use super::{RunArgs, shell};
 use crate::process::Supervisor;
 
-/// With twelve runs of each, the interval is the first that one outlier cannot stretch.
+/// The least even number of runs at which one outlier cannot stretch the interval.
 const MIN_ROUNDS: u32 = 12;
 /// Quick commands get more runs, up to either of these.
 const MAX_ROUNDS: u32 = 1000;

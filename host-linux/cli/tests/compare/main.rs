@@ -61,6 +61,7 @@ fn more_memory_shows_in_the_peak_and_the_faults_and_fails_its_gate() {
     // The saved result gives the same comparison, and takes other gates.
     let again = run("report - --format json", ran.out()).code(1);
     assert_eq!(again.json(), result);
+    run("report -", format!("{result:#}")).code(1).stdout(contains("FAIL: faults>+2%"));
     run("report - --fail-if 'faults<-2%'", ran.out()).success().stdout(contains("B: dd if="));
     let (_file, path) = file(ran.out());
     let with_itself = run(&format!("report - --against {path} --format json"), ran.out());

@@ -6,7 +6,9 @@ use super::{Boot, Case, HYBRID, Printed, guest, named};
 use crate::guest::KernelVersion;
 use crate::rigs::compare::program;
 
-const LOOPS: u32 = 5_000_000;
+const LOOPS: u32 = 3_000_000;
+/// The fewest runs that the default gives. Three seconds of the guest's time would take minutes.
+const COMPARE: &str = "truecount compare -r 12 --fail-if 'instructions>+2%'";
 
 pub fn cases() -> Vec<Case> {
     let on = |(cpu, times): (&'static str, usize)| {
@@ -19,7 +21,7 @@ pub fn cases() -> Vec<Case> {
         let script = move |programs| {
             format!(
                 "for _ in $(seq {times}); do
-                     truecount compare --fail-if 'instructions>+2%' {programs}; echo status $?
+                     {COMPARE} {programs}; echo status $?
                  done"
             )
         };
@@ -31,7 +33,7 @@ pub fn cases() -> Vec<Case> {
             ),
             boot.case(
                 format!("{cpu}: the same instructions pass a 2% gate"),
-                "truecount compare --fail-if 'instructions>+2%' before before; echo status $?",
+                format!("{COMPARE} before before; echo status $?"),
                 |printed| always_exits_with(printed, 0, 1),
             ),
         ]

@@ -1,5 +1,7 @@
 //! What to measure: the one way from event lists and formulas to a plan.
 
+use std::path::PathBuf;
+
 use itertools::Itertools;
 use truecount_core::metric::{Metric, SlotKind};
 use truecount_core::{Absence, CounterSet};
@@ -17,6 +19,7 @@ const MAX_EVENTS: usize = 8192;
 #[must_use]
 pub struct Request<'a> {
     machine: Option<(&'a Machine, &'a Sources)>,
+    catalogs: Vec<PathBuf>,
     lists: Vec<&'a str>,
     metrics: MetricRequest<'a>,
     if_available: Vec<&'a str>,
@@ -65,6 +68,13 @@ impl<'a> Request<'a> {
     /// If no other metric is asked for, adds those of a built-in group that this machine can give.
     pub fn if_available(mut self, group: &'a str) -> Self {
         self.if_available.push(group);
+        self
+    }
+
+    /// Adds a vendor's events and metrics, as `--catalog` does: a JSON file, a folder of them, or a
+    /// whole `pmu-events` or `perfmon` tree.
+    pub fn catalog(mut self, path: impl Into<PathBuf>) -> Self {
+        self.catalogs.push(path.into());
         self
     }
 
@@ -122,11 +132,15 @@ impl<'a> Request<'a> {
     }
 
     /// Compiles the metrics, resolves the events, makes groups and tries them on the kernel.
-    pub fn plan(self) -> Result<Plan, Error> {
+    pub fn plan(mut self) -> Result<Plan, Error> {
+        let catalogs = std::mem::take(&mut self.catalogs);
         let Some((machine, sources)) = self.machine else {
             let machine = Machine::this();
-            return self.on(&machine, &machine.sources(&[])?).plan();
+            return self.on(&machine, &machine.sources(&catalogs)?).plan();
         };
+        if !catalogs.is_empty() {
+            return Err(Error::Usage("with `on`, give the catalogs to `Machine::sources`".into()));
+        }
         self.options.check(machine)?;
         let mut resolver = Resolver::new(machine, sources);
         resolver.cpus = self.options.target.cpus();

@@ -118,6 +118,15 @@ impl Counters {
         Ok(counters)
     }
 
+    /// Takes over another scope's counters of the same plan.
+    pub fn append(&mut self, mut other: Self) {
+        let clocks = other.groups.iter_mut().filter_map(|open| open.clock.as_mut());
+        clocks.for_each(|clock| *clock += self.clocks.len());
+        self.groups.append(&mut other.groups);
+        self.clocks.append(&mut other.clocks);
+        self.absences.iter_mut().zip(other.absences).for_each(|(why, new)| *why = why.or(new));
+    }
+
     /// Watches the counted tasks for an exec that drops their counters. Their children are watched
     /// only if the machine has at most `max_cpus`.
     pub fn watch_execs(&mut self, plan: &Plan, max_cpus: usize) {

@@ -35,6 +35,15 @@ pub enum Error {
     /// One of the target's tasks does not exist.
     #[error("there is no process or thread {0}")]
     NoTask(u32),
+    /// The calling process's threads cannot be listed.
+    #[error("cannot list this process's threads: /proc is not mounted for its PID namespace")]
+    NoProcfs,
+    /// The calling process's threads kept changing while counters were attached to them.
+    #[error(
+        "threads start faster than counters can be attached to them; open the meter before they \
+         start, and they will inherit its counters"
+    )]
+    ThreadsKeepStarting,
     /// Something about the machine forbids it.
     #[error("{}", .0.advice())]
     Blocked(Obstacle),

@@ -175,6 +175,11 @@ impl ResolvedEvent {
             || self.pmu().is_some_and(|pmu| pmu.is_core() || pmu.cpumask().is_some())
     }
 
+    /// Whether it counts for a part of the machine, whatever runs there.
+    pub(crate) fn is_uncore(&self) -> bool {
+        self.pmu().and_then(Pmu::cpumask).is_some()
+    }
+
     /// Why there can be no count, where that is known before counting.
     pub fn absence(&self) -> Option<Absence> {
         self.absence

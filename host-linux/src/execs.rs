@@ -107,7 +107,7 @@ impl ExecWatch {
             let owner = files.len();
             for &task in watched {
                 let subject = Subject::Task(task);
-                let target = OpenTarget { subject, cpu, inherit, on_exec: false };
+                let target = OpenTarget { subject, cpu, inherit, ..OpenTarget::default() };
                 let file = match open_all(vec![attr], target) {
                     Err(error) if errno(&error) == Errno::ESRCH => continue,
                     opened => opened?.remove(0),

@@ -8,7 +8,7 @@ use truecount_results::Failure;
 
 use crate::Reading;
 use crate::aggregation::{AggregateId, Aggregates};
-use crate::counters::Counters;
+use crate::counters::{Counters, Interval};
 use crate::execs::Execs;
 
 /// What the runs of one pass counted. Once it has held every counter, it allocates no more.
@@ -52,6 +52,18 @@ impl Readings {
                 is_dropped: cell.is_dropped || self.execs.has_dropped(interval.scope),
             };
         }
+    }
+
+    /// Adds what one more thread counted, to the one aggregate of a whole target.
+    pub fn add(&mut self, interval: &Interval) {
+        let key = (interval.event, AggregateId::default(), interval.group);
+        let cell = self.cells.entry(key).or_default();
+        (cell.reading, cell.counters) = (interval.added_to(cell.reading), cell.counters + 1);
+    }
+
+    pub fn mark_absent(&mut self, event: usize, why: Absence) {
+        self.absences.resize(self.absences.len().max(event + 1), None);
+        self.absences[event].get_or_insert(why);
     }
 
     /// Adds a later interval or run.

@@ -23,8 +23,9 @@ pub(crate) fn samples(
     time: Option<Duration>,
 ) -> Vec<Sample> {
     let all = Vec::from_iter(aggregates.iter().map(|(id, _)| Counted { id, ..counted }));
+    let is_read_in_turn = counted.plan.target().is_caller();
     let broken =
-        Vec::from_iter(all.iter().map(|counted| Vec::from_iter(counted.contradictions(false))));
+        Vec::from_iter(all.iter().map(|it| Vec::from_iter(it.contradictions(is_read_in_turn))));
     let mut metric_rows =
         counted.plan.metrics.iter().flat_map(|metrics| metric_rows(metrics, &all, &broken));
     let sample = |(counted, (_, aggregate), broken): (&Counted<'_>, (_, &Aggregate), &Vec<_>)| {

@@ -89,7 +89,7 @@ impl Stat {
     /// Runs a command to its end, once for each pass, and [ends the run](Self::end_run). The
     /// status is that of the first pass that failed, if any did. A run that ends in an error is left out.
     pub fn run(&mut self, command: impl FnMut() -> Command) -> Result<ExitStatus, Error> {
-        if matches!(self.plan.target(), Target::ThisThread) {
+        if self.plan.target().is_caller() {
             return Err(Error::Usage(
                 "to count a command, give the request Target::Command".into(),
             ));
@@ -126,8 +126,13 @@ impl Stat {
         // Each counter is an open file, so the last pass's go first.
         (self.counters, self.interval_start, self.interval) = Default::default();
         let groups = &self.passes[self.run.len()];
-        self.counters = Counters::open(&self.plan, Some(groups), command.map(HeldCommand::pid))?;
-        self.counters.watch_execs(&self.plan, MAX_CPUS_FOR_CHILDREN);
+        if matches!(self.plan.target(), Target::ThisProcess) {
+            self.counters = crate::process::attach(&self.plan, groups)?;
+        } else {
+            let command = command.map(HeldCommand::pid);
+            self.counters = Counters::open(&self.plan, Some(groups), command)?;
+            self.counters.watch_execs(&self.plan, MAX_CPUS_FOR_CHILDREN);
+        }
         // This also looks up each thread's name, which can be read only while it lives.
         self.interval.refill(&self.counters, &mut self.aggregates, Duration::ZERO);
         self.run.push(self.interval.clone());
@@ -136,6 +141,10 @@ impl Stat {
 
     /// Starts counting. A command's own counters start at its `exec`.
     pub fn start(&mut self) -> io::Result<()> {
+        // This process's counters have run since they were attached.
+        if matches!(self.plan.target(), Target::ThisProcess) && self.interval_start.is_none() {
+            self.counters.update()?;
+        }
         self.counters.watch.iter().for_each(ExecWatch::forget_ended);
         self.interval_start = Some(Instant::now());
         self.counters.start()

@@ -63,6 +63,7 @@ pub enum Flag {
     ExcludeGuest,
     CommExec = 24,
     UseClockId,
+    InheritThread = 35,
 }
 
 impl Flag {
@@ -221,6 +222,7 @@ mod tests {
         for (flag, set) in [
             (Flag::Disabled, perf_event_attr::set_disabled as fn(&mut _, _)),
             (Flag::Inherit, perf_event_attr::set_inherit),
+            (Flag::InheritThread, perf_event_attr::set_inherit_thread),
             (Flag::Pinned, perf_event_attr::set_pinned),
             (Flag::Exclusive, perf_event_attr::set_exclusive),
             (Flag::ExcludeUser, perf_event_attr::set_exclude_user),

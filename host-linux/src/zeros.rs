@@ -83,6 +83,11 @@ impl Zeros {
         }
     }
 
+    /// Takes in that the event at that position has been seen to count.
+    pub fn confirm(&mut self, event: usize) {
+        self.0[event] = None;
+    }
+
     /// The count of the event at that position, or the cause if it is a 0 that is in doubt.
     pub fn check(&self, event: usize, count: Count) -> Count {
         let doubt = self.0.get(event).copied().flatten();

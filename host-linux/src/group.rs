@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::ops::{Add, Sub};
+use std::ops::{Add, BitOr, Sub};
 use std::os::fd::AsRawFd;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -10,11 +10,11 @@ use std::time::Duration;
 use nix::errno::Errno;
 use truecount_core::Count;
 use truecount_core::catalog::Catalog;
-use truecount_core::event::{Code, Event, Ring};
+use truecount_core::event::{Code, Event, Ring, Software};
 
-use crate::Machine;
 use crate::sys::{self, Attr, Flag};
 use crate::user_read::{ControlPage, Mark, Register};
+use crate::{Machine, descriptors};
 
 /// A group's read starts with the number of members and the two times.
 const HEADER_WORDS: usize = 3;
@@ -80,6 +80,8 @@ pub(crate) struct OpenTarget<'a> {
     pub inherit: bool,
     /// Whether the task's next `exec` starts the count.
     pub on_exec: bool,
+    /// Whether the task is a thread of this process. Then only threads inherit, if the kernel can.
+    pub is_own: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -116,15 +118,33 @@ pub(crate) fn open_all(attrs: Vec<Attr>, target: OpenTarget<'_>) -> io::Result<V
         Subject::Everything => (-1, false),
         Subject::Cgroup(folder) => (folder.as_raw_fd(), true),
     };
+    let threads_only = target.inherit && target.is_own && has_inherit_thread();
+    let counts_caller = target.is_own || matches!(target.subject, Subject::ThisThread);
     let mut files = Vec::new();
     for mut attr in attrs {
         attr.flags |= Flag::Inherit.with(target.inherit)
+            | Flag::InheritThread.with(threads_only)
             | Flag::Disabled.with(files.is_empty())
             | Flag::EnableOnExec.with(files.is_empty() && target.on_exec);
         let open = |attr| sys::open(attr, pid, target.cpu, files.first());
-        files.push(retry_with_exclude_guest(attr, open)?);
+        let file = retry_with_exclude_guest(attr, open)?;
+        files.push(if counts_caller { descriptors::make_room(file) } else { file });
     }
     if files.is_empty() { Err(Errno::EINVAL.into()) } else { Ok(files) }
+}
+
+/// Whether the kernel can pass counters on to threads and not to processes, as since Linux 5.13.
+pub(crate) fn has_inherit_thread() -> bool {
+    static HAS_IT: LazyLock<bool> = LazyLock::new(|| {
+        let idle = Event::new(Code::Software(Software::Dummy)).in_ring(Ring::User);
+        let flags = [Flag::Disabled, Flag::Inherit, Flag::InheritThread].map(|it| it.with(true));
+        let open = |attr: Attr| {
+            let flags = flags.into_iter().fold(attr.flags, BitOr::bitor);
+            sys::open(Attr { flags, ..attr }, (0, false), None, None)
+        };
+        !attr(&idle).and_then(open).is_err_and(|error| errno(&error) == Errno::EINVAL)
+    });
+    *HAS_IT
 }
 
 /// A PMU that cannot count in guests, such as Apple's, demands `exclude_guest`. Others refuse any
@@ -179,7 +199,8 @@ pub struct Group {
 }
 
 thread_local! {
-    static THIS_THREAD: std::thread::ThreadId = std::thread::current().id();
+    /// It has no destructor, so it can be read from those of other thread-local values.
+    pub(crate) static THIS_THREAD: std::thread::ThreadId = std::thread::current().id();
 }
 
 impl Group {

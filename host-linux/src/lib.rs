@@ -20,7 +20,8 @@
 //! | To | Use |
 //! |---|---|
 //! | Count a command, processes, CPUs or cgroups | [`Stat`] |
-//! | Measure a region of your own code | [`Meter`] |
+//! | Measure a region of your own code, on one thread or in the whole process | [`Meter`] |
+//! | Add up named regions over calls and threads | [`Regions`] |
 //! | Benchmark with Criterion in any counter | `EventMeasurement`, with the `criterion-0_8` feature |
 //! | Read one group of events at the least cost | [`Group`] |
 //! | Check that the counters count what they claim | [`verify()`], or a [`verify::Builder`] |
@@ -38,8 +39,10 @@ mod command;
 mod contradictions;
 mod counters;
 mod cpus;
+mod descriptors;
 pub mod doctor;
 mod error;
+mod evaluated;
 mod event;
 mod execs;
 mod fast_path;
@@ -56,7 +59,9 @@ mod placement;
 mod plan;
 mod pmu;
 mod probe;
+mod process;
 mod readings;
+mod regions;
 mod request;
 mod resolve;
 mod runs;
@@ -86,6 +91,7 @@ pub use obstacle::Obstacle;
 pub use pages::Pages;
 pub use plan::Plan;
 pub use pmu::Pmu;
+pub use regions::{NamedRegion, RegionGuard, Regions, Report};
 pub use request::Request;
 pub use resolve::Resolver;
 pub use stat::Stat;
@@ -98,7 +104,7 @@ pub use truecount_core::trace::{Record, Traced};
 pub use truecount_core::verdict::Figure;
 pub use truecount_core::{Absence, Count, Counter, CounterSet};
 pub use truecount_import::{MetricRequest, Sources};
-pub use truecount_results::{Sample, Verdict, Verification, batch};
+pub use truecount_results::{Run, Sample, Verdict, Verification, batch};
 pub use truecount_workloads as workloads;
 pub use verify::verify;
 pub use warning::Warning;

@@ -5,16 +5,19 @@ use std::panic::RefUnwindSafe;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
-use truecount_core::metric::{Program, Undefined, Value};
+use truecount_core::metric::{Undefined, Value};
 use truecount_core::{Absence, Count};
-use truecount_results::{Caveat, MetricInfo};
+use truecount_results::{Caveat, Run, Sample};
 
-use crate::binding::{Counted, Metrics};
+use crate::binding::Counted;
+use crate::evaluated::{Buffers, Evaluated, describe};
 use crate::fast_path::FastPath;
 use crate::{Aggregation, Error, Obstacle, Plan, Request, Stat, Target};
 
-/// Measures regions of code on the thread that opened it, without any threads that they start.
-/// Measuring allocates nothing.
+/// Measures regions of code. Measuring allocates nothing.
+///
+/// It counts the thread that opened it, without any threads that a region starts or hands work to.
+/// With [`Target::ThisProcess`] it counts every thread.
 ///
 /// ```
 /// use truecount_linux::Meter;
@@ -34,8 +37,7 @@ use crate::{Aggregation, Error, Obstacle, Plan, Request, Stat, Target};
 pub struct Meter {
     state: State,
     obstacles: Vec<Obstacle>,
-    inputs: Vec<Option<f64>>,
-    scratch: Vec<u8>,
+    buffers: Buffers,
     /// The counters stay with the thread that opened them.
     not_send: PhantomData<*const ()>,
 }
@@ -52,10 +54,6 @@ struct State {
 /// A region only reads numbers, and never reaches the thread that a `Stat` may own.
 impl RefUnwindSafe for State {}
 
-fn metrics(plan: &Plan) -> &Metrics {
-    plan.metrics.as_ref().expect("a request's plan has its metrics, even if they are none")
-}
-
 impl Meter {
     /// Starts with no event and no metric.
     pub fn builder<'a>() -> Request<'a> {
@@ -68,18 +66,14 @@ impl Meter {
             return Err(Error::Usage("a Meter has one sample: count cgroups with Stat".into()));
         }
         (plan.options.aggregation, plan.options.no_multiplex) = (Aggregation::Whole, false);
-        let program = metrics(&plan).evaluator.program();
-        let (inputs, values) =
-            (vec![None; program.slots().len()], vec![None; program.outputs().len()]);
-        let scratch = vec![0; program.scratch_bytes()];
+        let (buffers, values) = Buffers::new(&plan);
         let mut stat = Stat::new(plan);
         stat.attach(None)?;
         stat.start()?;
         Ok(Self {
             obstacles: stat.obstacles(),
             state: State { fast_path: FastPath::new(&stat), stat, values },
-            inputs,
-            scratch,
+            buffers,
             not_send: PhantomData,
         })
     }
@@ -92,6 +86,11 @@ impl Meter {
     /// What made events absent or confined them to user space, with the remedies.
     pub fn obstacles(&self) -> &[Obstacle] {
         &self.obstacles
+    }
+
+    /// What a writer of [samples](Region::sample) says of them all: the subject, machine and notes.
+    pub fn describe(&self) -> Run {
+        describe(self.plan(), self.plan().options.subject(), &self.obstacles)
     }
 
     /// Whether counters are read from their registers, with no system call.
@@ -147,20 +146,12 @@ impl Meter {
     fn evaluate(&mut self, is_fast: bool) {
         let State { stat, fast_path, values } = &mut self.state;
         let counted = Counted { fast_path: is_fast.then_some(fast_path), ..stat.last_interval() };
-        let metrics = metrics(counted.plan);
-        let program = metrics.evaluator.program();
-        for (view, outputs) in &metrics.by_view {
-            for (input, value) in self.inputs.iter_mut().zip(metrics.read(&counted, view)) {
-                *input = value.and_then(Result::ok);
-            }
-            let evaluated = program.evaluate(&self.inputs, &mut self.scratch);
-            let evaluated = evaluated.expect("the buffers are sized for the program");
-            outputs.iter().for_each(|&output| values[output] = evaluated.get(output));
-        }
+        self.buffers.evaluate(&counted, values);
     }
 }
 
-/// What one region of code cost. `Display` gives a line for each count and metric.
+/// What one region of code cost. `Display` gives a line for each count and metric, and says
+/// whose events were counted.
 #[derive(Clone, Copy)]
 pub struct Region<'a> {
     state: &'a State,
@@ -183,8 +174,8 @@ impl<'a> Region<'a> {
         self.state.stat.plan()
     }
 
-    fn program(self) -> Program<'a> {
-        metrics(self.plan()).evaluator.program()
+    fn evaluated(self) -> Evaluated<'a> {
+        Evaluated { counted: self.counted(), values: &self.state.values }
     }
 
     /// How long it took by the wall clock.
@@ -218,27 +209,19 @@ impl<'a> Region<'a> {
     }
 
     fn sum(self, spec: &str) -> Option<Result<u64, Absence>> {
-        let events = self.plan().listed_as(spec)?.events.clone();
-        Some(self.counted().values(events, &[]).map(|value| Ok(value?.1)).sum())
+        self.evaluated().count(spec)
     }
 
     /// Each metric's name and value. On a hybrid CPU it comes once for each core type.
     pub fn metrics(&self) -> impl Iterator<Item = (&'a str, Value)> + use<'a> {
-        self.rows().map(|(_, info, value)| (info.name.as_str(), value))
-    }
-
-    fn rows(&self) -> impl Iterator<Item = (usize, &'a MetricInfo, Value)> + use<'a> {
-        let (values, rows) = (&self.state.values, metrics(self.plan()).evaluator.metrics());
-        rows.filter_map(move |(output, info, _)| Some((output, info, values[output]?)))
+        self.evaluated().metrics()
     }
 
     /// A metric's value in its unit, or `None` if no such metric was asked for. On a hybrid CPU a
     /// formula that names no core type takes the counts of all of them together. Any other gives
     /// its value on the first core type on which it is defined.
     pub fn metric(&self, name: &str) -> Option<Result<f64, Undefined>> {
-        let outputs = self.program().outputs().zip(&self.state.values);
-        let named = outputs.filter(|(output, _)| output.name().eq_ignore_ascii_case(name));
-        named.filter_map(|(_, value)| value.map(Value::scaled)).min_by_key(Result::is_err)
+        self.evaluated().metric(name)
     }
 
     /// Whether events were multiplexed, so that counts and metrics are estimates.
@@ -248,54 +231,32 @@ impl<'a> Region<'a> {
 
     /// A caveat for each set of counts that cannot all be right, such as more misses than accesses.
     pub fn contradictions(&self) -> impl Iterator<Item = &'a Caveat> + use<'a> {
-        self.counted().contradictions(true).map(|relation| relation.caveat())
+        self.evaluated().contradictions()
     }
 
-    fn estimate(&self, output: usize) -> Option<Caveat> {
-        let metrics = metrics(self.plan());
-        let (view, _) = metrics.by_view.iter().find(|(_, outputs)| outputs.contains(&output))?;
-        let running = self.counted().estimated_from(&metrics.events[output], &view.groups)?;
-        Some(Caveat::Estimate { running })
+    /// Its counts and metrics, for the writers of `truecount-results`. This allocates.
+    pub fn sample(&self) -> Sample {
+        self.evaluated().sample()
     }
 
+    /// The count and the reading of each event of the first listed spec.
     #[cfg(feature = "criterion-0_8")]
-    pub(crate) fn total(&self) -> Option<f64> {
-        let plan = self.plan();
+    pub(crate) fn first_listed(&self) -> impl Iterator<Item = (Count, crate::Reading)> + use<'a> {
         let counted = self.counted();
-        let values = counted.values(plan.listed[0].events.clone(), &[]);
-        let scaled = |(event, sum): (usize, u64)| sum as f64 * plan.events[event].scale_in_formulas;
-        values.map(|value| value.ok().map(scaled)).sum()
+        self.plan().listed[0].events.clone().map(move |event| {
+            let reading = counted.choose(event, &[]).map(|chosen| chosen.cell.reading);
+            (counted.count(event, &[]), reading.unwrap_or_default())
+        })
     }
 }
 
 impl fmt::Display for Region<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (name, count) in self.counts() {
-            match (count.value(), count.running()) {
-                (Ok(value), Some(share)) if share < 1.0 => {
-                    writeln!(f, "{name}: {value} (ran {:.1}% of the time)", 100.0 * share)?;
-                }
-                (Ok(value), _) => writeln!(f, "{name}: {value}")?,
-                (Err(why), _) => writeln!(f, "{name}: {why}")?,
-            }
+        write!(f, "{}\ncounted: {}", self.evaluated(), self.plan().options.subject())?;
+        match self.plan().target() {
+            Target::ThisThread => f.write_str(" (Target::ThisProcess counts every thread)"),
+            _ => Ok(()),
         }
-        for (output, info, value) in self.rows() {
-            f.write_str(&info.label())?;
-            match value.scaled() {
-                Ok(value) => {
-                    write!(f, ": {}", format!("{value:.3} {}", info.unit).trim_end())?;
-                    self.estimate(output).map_or(Ok(()), |estimate| write!(f, " ({estimate})"))?;
-                    writeln!(f)?;
-                }
-                Err(Undefined::Absent { slot, .. }) => {
-                    let event = self.program().slot(slot).map(|slot| slot.to_string());
-                    writeln!(f, ": undefined without {}", event.unwrap_or_default())?;
-                }
-                Err(why) => writeln!(f, ": {why}")?,
-            }
-        }
-        self.contradictions().try_for_each(|caveat| writeln!(f, "{caveat}"))?;
-        write!(f, "elapsed: {:?}", self.duration())
     }
 }
 

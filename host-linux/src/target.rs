@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::group::{OpenTarget, Subject};
+use crate::group::{OpenTarget, Subject, has_inherit_thread};
 use crate::pmu::file_names;
 use crate::request::Options;
 use crate::{Cpus, Error, Machine, Pmu};
@@ -19,6 +19,10 @@ pub enum Target {
     /// The calling thread.
     #[default]
     ThisThread,
+    /// Every thread of the calling process, whether it runs already or starts later.
+    ///
+    /// Child processes are left out, except before Linux 5.13, where they inherit the counters too.
+    ThisProcess,
     /// A command that [`Stat::run`](crate::Stat::run) starts, from its `exec`.
     Command,
     /// Running processes, with all their threads.
@@ -86,6 +90,11 @@ impl Target {
         if let Self::Processes(ids) | Self::Threads(ids) = self { ids } else { &[] }
     }
 
+    /// Whether it is the calling thread or the calling process.
+    pub(crate) fn is_caller(&self) -> bool {
+        matches!(self, Self::ThisThread | Self::ThisProcess)
+    }
+
     pub(crate) fn cgroups(&self) -> &[Cgroup] {
         if let Self::Cgroups(cgroups, _) = self { cgroups } else { &[] }
     }
@@ -112,7 +121,28 @@ impl Target {
 }
 
 impl Options {
-    /// Where a group of that PMU is opened. `command` is the process of a held command.
+    /// Whose events are counted, in words.
+    pub fn subject(&self) -> String {
+        let ids = self.target.tasks().iter().join(",");
+        match &self.target {
+            Target::ThisThread => "one thread only".into(),
+            Target::ThisProcess if self.no_inherit => {
+                "the threads that ran when the counters were opened".into()
+            }
+            Target::ThisProcess if has_inherit_thread() => "every thread of this process".into(),
+            Target::ThisProcess => "every thread of this process, and its new children".into(),
+            Target::Command => "a command".into(),
+            Target::Processes(_) => format!("process {ids}"),
+            Target::Threads(_) => format!("thread {ids}"),
+            Target::Cpus(cpus) => format!("CPU {cpus}"),
+            Target::Cgroups(cgroups, _) => {
+                format!("cgroup {}", cgroups.iter().map(|cgroup| &cgroup.name).join(","))
+            }
+        }
+    }
+
+    /// Where a group of that PMU is opened. `command` is the process of a held command, or one
+    /// thread of this process.
     pub fn open_targets(
         &self,
         pmu: Option<&Pmu>,
@@ -136,8 +166,10 @@ impl Options {
         let whole_cpu = |cpu| on_cpu(None, Subject::Everything, cpu);
         let (inherit, on_exec) =
             (!self.no_inherit, matches!(self.target, Target::Command) && !self.delayed);
+        let is_own = matches!(self.target, Target::ThisProcess);
         let on_task = |id| {
-            let target = OpenTarget { subject: Subject::Task(id), cpu: None, inherit, on_exec };
+            let subject = Subject::Task(id);
+            let target = OpenTarget { subject, cpu: None, inherit, on_exec, is_own };
             (Scope { thread: Some(id), ..Scope::default() }, target)
         };
         if let Some(readers) = pmu.and_then(Pmu::cpumask) {
@@ -148,7 +180,7 @@ impl Options {
         let served = || self.target.cpus().into_iter().flat_map(Cpus::iter).filter(is_served);
         match &self.target {
             Target::ThisThread => vec![Default::default()],
-            Target::Command => command.into_iter().map(on_task).collect(),
+            Target::Command | Target::ThisProcess => command.into_iter().map(on_task).collect(),
             Target::Threads(ids) => ids.iter().copied().sorted().dedup().map(on_task).collect(),
             Target::Processes(pids) => {
                 let threads =

@@ -22,19 +22,22 @@ const ATTEMPTS: usize = 8;
 
 static FORKS: AtomicU64 = AtomicU64::new(0);
 
-/// How many forks lie between this process and the first of its ancestors to map a control page.
-/// A child does not inherit those mappings.
+/// How many forks lie between this process and the first of its ancestors to [count](count_forks)
+/// them. A child does not inherit the mappings of control pages.
 #[inline]
 pub(crate) fn forks() -> u64 {
     FORKS.load(Ordering::Relaxed)
 }
 
-fn count_forks() -> bool {
+/// Makes [`forks`] count from now on, and says whether it does.
+pub(crate) fn count_forks() -> bool {
     extern "C" fn in_child() {
         FORKS.fetch_add(1, Ordering::Relaxed);
     }
     // SAFETY: the handler is async-signal-safe.
-    unsafe { libc::pthread_atfork(None, None, Some(in_child)) == 0 }
+    static IS_COUNTING: LazyLock<bool> =
+        LazyLock::new(|| unsafe { libc::pthread_atfork(None, None, Some(in_child)) == 0 });
+    *IS_COUNTING
 }
 
 /// An event's control page. Only the thread that the event counts gets right answers from it.
@@ -59,8 +62,7 @@ impl ControlPage {
     pub(crate) fn map(event: &File) -> Option<Self> {
         // `Machine::this` obeys SYSFS_PATH, which must not decide whether RDPMC is safe.
         static CORES: LazyLock<Option<Cores>> = LazyLock::new(|| Cores::of(&Machine::at("/sys")));
-        static COUNTS_FORKS: LazyLock<bool> = LazyLock::new(count_forks);
-        let cores = CORES.filter(|_| registers::READABLE && *COUNTS_FORKS)?;
+        let cores = CORES.filter(|_| registers::READABLE && count_forks())?;
         let mapping = Mapping::new(event, 0).ok()?;
         let is_enough = mapping.snapshot().is_enough();
         is_enough.then(|| Self { mapping: ManuallyDrop::new(mapping), cores, mapped_in: forks() })

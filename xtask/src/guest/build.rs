@@ -15,6 +15,8 @@ pub enum Program {
     Command,
     /// The Linux adapter's integration tests.
     LibraryTests,
+    /// The tests of whole processes and named regions.
+    ThreadTests,
     /// The test that `Meter`, `stat` and `plan` agree.
     Agreement,
     Example,
@@ -26,6 +28,7 @@ impl Program {
         match self {
             Self::Command => "truecount",
             Self::LibraryTests => "library-tests",
+            Self::ThreadTests => "thread-tests",
             Self::Agreement => "agreement",
             Self::Example => "example",
         }
@@ -36,6 +39,7 @@ impl Program {
         let (package, [kind, name]) = match self {
             Self::Command => ("truecount", ["--bin", "truecount"]),
             Self::LibraryTests => ("truecount-linux", ["--test", "linux"]),
+            Self::ThreadTests => ("truecount-linux", ["--test", "threads"]),
             Self::Agreement => ("truecount", ["--test", "agreement"]),
             Self::Example => ("truecount-linux", ["--example", "check_and_measure"]),
         };

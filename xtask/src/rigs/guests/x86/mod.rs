@@ -9,6 +9,7 @@ mod papi;
 mod perf;
 mod reports;
 mod surveys;
+mod threads;
 mod trust;
 
 use anyhow::Result;
@@ -33,6 +34,7 @@ pub fn cases() -> Vec<Case> {
         papi::cases(),
         reports::cases(),
         surveys::cases(),
+        threads::cases(),
         trust::cases(),
     ]
     .into_iter()

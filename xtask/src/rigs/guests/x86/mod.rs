@@ -10,6 +10,7 @@ mod papi;
 mod perf;
 mod reports;
 mod surveys;
+mod threads;
 mod trust;
 
 use anyhow::Result;
@@ -35,6 +36,7 @@ pub fn cases() -> Vec<Case> {
         papi::cases(),
         reports::cases(),
         surveys::cases(),
+        threads::cases(),
         trust::cases(),
     ]
     .into_iter()

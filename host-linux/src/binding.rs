@@ -95,7 +95,7 @@ impl Metrics {
             let energy =
                 if any(|event| event.unit == "Joules") { view.energy } else { Energy::Joules };
             if view.tells_modes_apart && any(|event| event.confined) {
-                Some(Err((Absence::NotPermitted, Some("only user space is counted"))))
+                Some(Err(counted.plan.options.lack_of_other_modes()))
             } else if energy == Energy::Registers {
                 Some(Err((Absence::NotSupported, Some(Energy::NOT_FOR_LINUX))))
             } else {
@@ -160,7 +160,10 @@ impl Counted<'_> {
     pub fn time(&self, tool: Tool, pass: usize) -> Option<Duration> {
         let readings = self.readings.get(pass)?;
         match tool {
-            Tool::Duration => Some(self.fast_path.map_or(readings.duration, FastPath::duration)),
+            Tool::Duration => {
+                let counted = Some(readings.duration).filter(|time| !time.is_zero());
+                self.fast_path.map(FastPath::duration).or(counted)
+            }
             Tool::UserTime => readings.cpu_times.map(|[user, _]| user),
             Tool::SystemTime => readings.cpu_times.map(|[_, system]| system),
             _ => None,

@@ -59,6 +59,7 @@ mod probe;
 mod readings;
 mod request;
 mod resolve;
+mod restrictions;
 mod runs;
 mod samples;
 mod stat;

@@ -198,7 +198,7 @@ impl Plan {
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         if self.events.iter().any(|event| event.confined) {
-            notes.push("Events marked u were counted in user space only.".to_owned());
+            notes.push(self.options.note_on_modes().to_owned());
         }
         notes.extend(self.obstacles.iter().map(Obstacle::advice));
         notes.extend(self.events.iter().filter(|event| event.lacks_a_field).map(|event| {

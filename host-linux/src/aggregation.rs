@@ -27,14 +27,21 @@ pub enum Aggregation {
     Node,
     /// Each thread's.
     Thread,
+    /// Each cluster's.
+    Cluster,
+    /// Those of the CPUs that share a cache of this level, or else of their last level.
+    Cache(Option<u8>),
 }
+
+/// An aggregate's place in the topology, from the socket down.
+type Numbers = [u32; 4];
 
 /// Names an aggregate, and puts aggregates in their order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct AggregateId {
     /// The cgroup's position on the command line.
     pub cgroup: Option<usize>,
-    numbers: [u32; 3],
+    numbers: Numbers,
 }
 
 #[derive(Debug, Default)]
@@ -73,22 +80,40 @@ impl Aggregates {
         id
     }
 
-    fn locate(&self, scope: Scope) -> Option<([u32; 3], String)> {
+    fn locate(&self, scope: Scope) -> Option<(Numbers, String)> {
         if let Some(thread) = scope.thread {
             let name = fs::read(format!("/proc/{thread}/comm")).unwrap_or_default();
             let name = String::from_utf8_lossy(name.trim_ascii_end());
-            return Some(([thread, 0, 0], format!("{name}-{thread}")));
+            return Some(([thread, 0, 0, 0], format!("{name}-{thread}")));
         }
         let cpu = scope.cpu.filter(|_| self.aggregation != Aggregation::Whole)?;
         let at = self.machine.location(cpu);
         let (socket, die, core) = (at.package, at.die, at.core);
+        // As in perf, -1 stands for a cluster or cache that a CPU does not have, and comes first.
+        let numbered =
+            |id: Option<u32>| id.map_or((0, -1), |id| (id.saturating_add(1), i64::from(id)));
         match self.aggregation {
+            Aggregation::Cluster => {
+                let (rank, id) = numbered(self.machine.cluster(cpu));
+                Some(([socket, die, rank, 0], format!("S{socket}-D{die}-CLS{id}")))
+            }
+            Aggregation::Cache(level) => {
+                let caches = self.machine.caches(cpu);
+                let level = level.or(caches.keys().last().copied()).unwrap_or(0);
+                let (rank, id) = numbered(caches.get(&level).copied());
+                Some((
+                    [socket, die, level.into(), rank],
+                    format!("S{socket}-D{die}-L{level}-ID{id}"),
+                ))
+            }
             Aggregation::Whole | Aggregation::Thread => None,
-            Aggregation::Cpu => Some(([cpu, 0, 0], format!("CPU{cpu}"))),
-            Aggregation::Core => Some(([socket, die, core], format!("S{socket}-D{die}-C{core}"))),
-            Aggregation::Die => Some(([socket, die, 0], format!("S{socket}-D{die}"))),
-            Aggregation::Socket => Some(([socket, 0, 0], format!("S{socket}"))),
-            Aggregation::Node => Some(([at.node, 0, 0], format!("N{}", at.node))),
+            Aggregation::Cpu => Some(([cpu, 0, 0, 0], format!("CPU{cpu}"))),
+            Aggregation::Core => {
+                Some(([socket, die, core, 0], format!("S{socket}-D{die}-C{core}")))
+            }
+            Aggregation::Die => Some(([socket, die, 0, 0], format!("S{socket}-D{die}"))),
+            Aggregation::Socket => Some(([socket, 0, 0, 0], format!("S{socket}"))),
+            Aggregation::Node => Some(([at.node, 0, 0, 0], format!("N{}", at.node))),
         }
     }
 

@@ -1,5 +1,6 @@
 //! A plan's groups, open on a target.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,6 +31,10 @@ pub(crate) struct Counters {
     pub has_unwatched_children: bool,
     /// What the tasks' execs have done to the counters, as of the last update.
     pub execs: Execs,
+    /// Of all the machine's threads, those that this user may not count.
+    pub forbidden_threads: BTreeSet<u32>,
+    /// Whether they have been stopped, and not started again.
+    is_stopped: bool,
 }
 
 /// What one counter saw in the last interval.
@@ -161,6 +166,14 @@ impl Counters {
                 Err(error) if !has_ended(target, &error) => error,
                 _ => continue,
             };
+            // Each thread has its own sample, so no sum lacks it.
+            if plan.options.is_every_thread
+                && absence_after(&error) == Absence::NotPermitted
+                && let Some(thread) = scope.thread
+            {
+                self.forbidden_threads.insert(thread);
+                continue;
+            }
             // The event itself opened during planning, so ENOENT here is about the cgroup.
             if scope.cgroup.is_some() && errno(&error) == Errno::ENOENT {
                 return Err(Error::Blocked(Obstacle::InactiveCgroup));
@@ -203,6 +216,7 @@ impl Counters {
 
     /// Starts counting, but for what starts by itself at a command's `exec`.
     pub fn start(&mut self) -> io::Result<()> {
+        self.is_stopped = false;
         // Clocks start last, stop first and are read first, so that a group that is never
         // multiplexed never seems to have missed any of their time.
         let groups = self.groups.iter_mut().filter(|open| !open.starts_on_exec);
@@ -211,10 +225,24 @@ impl Counters {
         groups.chain(clocks.flat_map(|clock| &mut clock.cpus)).try_for_each(Group::start)
     }
 
-    /// Stops counting.
+    /// Stops counting. The command has had its `exec` by then, so the next start is of every group.
     pub fn stop(&mut self) -> io::Result<()> {
         let clocks = self.clocks.iter_mut().flat_map(|clock| &mut clock.cpus);
-        clocks.chain(self.groups.iter_mut().map(|open| &mut open.group)).try_for_each(Group::stop)
+        clocks
+            .chain(self.groups.iter_mut().map(|open| &mut open.group))
+            .try_for_each(Group::stop)?;
+        self.groups.iter_mut().for_each(|open| open.starts_on_exec = false);
+        self.clocks.iter_mut().for_each(|clock| clock.starts_on_exec = false);
+        self.update_execs();
+        self.is_stopped = true;
+        Ok(())
+    }
+
+    /// A drop while the counters are stopped takes nothing from them, unless they start again.
+    fn update_execs(&mut self) {
+        if let Some(watch) = self.watch.as_ref().filter(|_| !self.is_stopped) {
+            self.execs = watch.execs();
+        }
     }
 
     /// Reads every counter. The [intervals](Self::intervals) are then those since the last update.
@@ -248,9 +276,7 @@ impl Counters {
                     .for_each(|it| self.absences[it.event] = Some(Absence::NoCounter));
             }
         }
-        if let Some(watch) = &self.watch {
-            self.execs = watch.execs();
-        }
+        self.update_execs();
         Ok(())
     }
 

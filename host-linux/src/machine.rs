@@ -1,5 +1,6 @@
 //! What this machine has: PMUs, CPUs, and the facts that formulas ask for.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -195,6 +196,22 @@ impl Machine {
         });
         let at = self.location_by_ids(cpu);
         Location { core: first_thread(cpu).filter(|_| *core_ids_repeat).unwrap_or(at.core), ..at }
+    }
+
+    /// The number of `cpu`'s cluster, if the kernel tells it.
+    pub(crate) fn cluster(&self, cpu: u32) -> Option<u32> {
+        self.cpu_file(cpu, "topology/cluster_id")?.parse().ok()
+    }
+
+    /// For each level of `cpu`'s caches, the first CPU that shares it. perf names a cache by that.
+    pub(crate) fn caches(&self, cpu: u32) -> BTreeMap<u8, u32> {
+        let cache = |index| {
+            let file = |name| self.cpu_file(cpu, &format!("cache/index{index}/{name}"));
+            let level = file("level")?.parse().ok()?;
+            let sharers = file("shared_cpu_list").and_then(|list| list.parse::<Cpus>().ok());
+            Some((level, sharers.and_then(|cpus| cpus.iter().next()).unwrap_or(cpu)))
+        };
+        (0_u8..=u8::MAX).map_while(cache).collect()
     }
 
     pub(crate) fn siblings(&self, cpu: u32) -> Option<Cpus> {

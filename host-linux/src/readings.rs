@@ -17,7 +17,10 @@ pub(crate) struct Readings {
     /// By event, aggregate and group.
     cells: BTreeMap<(usize, AggregateId, usize), Cell>,
     absences: Vec<Option<Absence>>,
+    /// For how long counting was on.
     pub duration: Duration,
+    /// Whether it was ever paused.
+    pub was_paused: bool,
     /// The command's time in user mode and in the kernel.
     pub cpu_times: Option<[Duration; 2]>,
     /// The command's greatest resident set, in bytes. It belongs to one pass, and is not added up.
@@ -67,6 +70,7 @@ impl Readings {
         self.absences.resize(self.absences.len().max(later.absences.len()), None);
         self.absences.iter_mut().zip(&later.absences).for_each(|(why, new)| *why = new.or(*why));
         self.duration += later.duration;
+        self.was_paused |= later.was_paused;
         self.failure = self.failure.take().or_else(|| later.failure.clone());
         self.execs.has_gaps |= later.execs.has_gaps;
         if self.execs.dropped_at.is_empty() {
@@ -86,6 +90,11 @@ impl Readings {
     /// Whether any copy of any count is scaled up.
     pub fn has_estimate(&self) -> bool {
         self.cells.values().any(|cell| matches!(cell.reading.count(), Count::Scaled { .. }))
+    }
+
+    /// The aggregates whose target ran while it was counted.
+    pub fn active(&self) -> impl Iterator<Item = AggregateId> {
+        self.cells.iter().filter(|(_, cell)| cell.reading.enabled > 0).map(|(key, _)| key.1)
     }
 
     /// Whether the event has a counter in any aggregate.

@@ -1,13 +1,16 @@
 //! What to measure: the one way from event lists and formulas to a plan.
 
 use itertools::Itertools;
+use truecount_core::event::{Code, Ring, Software};
 use truecount_core::metric::{Metric, SlotKind};
 use truecount_core::{Absence, CounterSet};
 use truecount_import::{MetricRequest, Sources};
 
 use crate::binding::Metrics;
 use crate::plan::{EventIndex, Listed};
-use crate::{Aggregation, Error, Machine, Meter, Plan, ResolvedEvent, Resolver, Target};
+use crate::pmu::file_names;
+use crate::restrictions::other_core_types;
+use crate::{Aggregation, Cpus, Error, Machine, Meter, Plan, ResolvedEvent, Resolver, Target};
 
 /// The limit on events for metrics, since grouping compares events in pairs.
 const MAX_EVENTS: usize = 8192;
@@ -20,6 +23,8 @@ pub struct Request<'a> {
     lists: Vec<&'a str>,
     metrics: MetricRequest<'a>,
     if_available: Vec<&'a str>,
+    core_type: Option<&'a str>,
+    no_thresholds: bool,
     options: Options,
 }
 
@@ -33,6 +38,13 @@ pub(crate) struct Options {
     pub no_multiplex: bool,
     pub cgroup_of_each: Vec<usize>,
     pub avoided: CounterSet,
+    /// The mode of the events that name none.
+    pub ring: Option<Ring>,
+    pub keeps_names: bool,
+    /// The core types on which only the events that name them are counted.
+    pub other_core_types: Vec<String>,
+    /// Whether the target's threads are those that the whole machine had.
+    pub is_every_thread: bool,
 }
 
 impl<'a> Request<'a> {
@@ -85,7 +97,34 @@ impl<'a> Request<'a> {
         self
     }
 
+    /// Counts in this mode alone the events that name none. Clocks cannot be split, and stay whole.
+    #[doc(alias = "all-user", alias = "all-kernel")]
+    pub fn only_in(mut self, ring: Option<Ring>) -> Self {
+        self.options.ring = ring;
+        self
+    }
+
+    /// Adds no `:u` or `:k` to the names of the events that [`only_in`](Self::only_in) changes.
+    pub fn keep_names(mut self, keeps_names: bool) -> Self {
+        self.options.keeps_names = keeps_names;
+        self
+    }
+
+    /// Counts events and metrics on one core type, such as `cpu_atom` or `atom`, unless an event
+    /// names another.
+    #[doc(alias = "cputype")]
+    pub fn core_type(self, core_type: Option<&'a str>) -> Self {
+        Self { core_type, ..self }
+    }
+
+    /// Leaves out the metrics' thresholds, and the events that only they need.
+    pub fn no_thresholds(self, no_thresholds: bool) -> Self {
+        Self { no_thresholds, ..self }
+    }
+
     /// Says which counts are added up in one sample. The default is all.
+    ///
+    /// With [`Aggregation::Thread`], a target of all CPUs stands for the threads that exist now.
     pub fn aggregation(mut self, aggregation: Aggregation) -> Self {
         self.options.aggregation = aggregation;
         self
@@ -122,12 +161,21 @@ impl<'a> Request<'a> {
     }
 
     /// Compiles the metrics, resolves the events, makes groups and tries them on the kernel.
-    pub fn plan(self) -> Result<Plan, Error> {
+    pub fn plan(mut self) -> Result<Plan, Error> {
         let Some((machine, sources)) = self.machine else {
             let machine = Machine::this();
             return self.on(&machine, &machine.sources(&[])?).plan();
         };
         self.options.check(machine)?;
+        if let (Target::Cpus(_), Aggregation::Thread) =
+            (&self.options.target, self.options.aggregation)
+        {
+            self.options.target = Target::Threads(every_thread());
+            self.options.is_every_thread = true;
+        }
+        if let Some(chosen) = self.core_type {
+            self.options.other_core_types = other_core_types(machine, chosen)?;
+        }
         let mut resolver = Resolver::new(machine, sources);
         resolver.cpus = self.options.target.cpus();
         let mut plan = Plan::empty(machine, self.options.clone());
@@ -152,6 +200,7 @@ impl<'a> Request<'a> {
         for list in &self.lists {
             let first_group = plan.braces.len();
             for (spec, resolved) in resolver.resolve_list(list)? {
+                let resolved = self.options.restrict(spec.text(), resolved, resolver);
                 let events = plan.events.len()..plan.events.len() + resolved.len();
                 plan.events.extend(resolved);
                 if let Some(group) = spec.group() {
@@ -182,15 +231,27 @@ impl<'a> Request<'a> {
         selection.choose_built_in(|metric| {
             plan.hides_unavailable && self.if_available.iter().any(|it| metric.is_selected_by(it))
         });
-        let set = selection.compile(resolver, true)?;
+        let set = selection.compile(resolver, !self.no_thresholds)?;
+        // On whole CPUs the two clocks are the same, so the defaults need no second one.
+        let is_listed = |clock| plan.events.iter().any(|it| it.event.code == Code::Software(clock));
+        let takes_cpu_clock = plan.hides_unavailable
+            && self.options.target.cpus().is_some()
+            && is_listed(Software::CpuClock)
+            && !is_listed(Software::TaskClock);
         let (mut slots, mut index) = (Vec::new(), EventIndex::default());
         for slot in set.program().slots() {
             let mut found = Vec::new();
-            if matches!(slot.kind(), SlotKind::Count | SlotKind::SourceCount | SlotKind::AggrNr) {
+            if matches!(slot.kind(), SlotKind::Count | SlotKind::SourceCount | SlotKind::AggrNr)
+                && !self.options.leaves_out(Some(slot.pmu()))
+            {
                 if selection.is_own(slot.name()) {
                     resolver.check_known(slot.name())?;
                 }
-                found = resolver.find(slot.name(), slot.pmu());
+                let name = match slot.name() {
+                    "task-clock" if takes_cpu_clock => "cpu-clock",
+                    name => name,
+                };
+                found = self.options.restrict(name, resolver.find(name, slot.pmu()), resolver);
                 if found.is_empty() {
                     found.push(ResolvedEvent::absent(slot.name(), Absence::NotSupported));
                 }
@@ -203,19 +264,45 @@ impl<'a> Request<'a> {
                 )));
             }
         }
-        Ok(Metrics::new(&set, slots))
+        let mut metrics = Metrics::new(&set, slots);
+        let had_some = metrics.shown().next().is_some() && !plan.hides_unavailable;
+        let pmu_of = |output: usize| Some(set.metrics[output].definition.pmu);
+        metrics.evaluator.retain(|output, _| !self.options.leaves_out(pmu_of(output)));
+        if let Some(chosen) = self.core_type.filter(|_| had_some && metrics.shown().count() == 0) {
+            return Err(Error::Usage(format!(
+                "no selected metric is for the core type `{chosen}`"
+            )));
+        }
+        Ok(metrics)
     }
+}
+
+/// The threads of every process that this one can see.
+fn every_thread() -> Vec<u32> {
+    let ids = |folder: &str| {
+        file_names(folder.as_ref()).into_iter().filter_map(|name| name.parse::<u32>().ok())
+    };
+    ids("/proc").flat_map(|pid| Vec::from_iter(ids(&format!("/proc/{pid}/task")))).collect()
 }
 
 impl Options {
     fn check(&self, machine: &Machine) -> Result<(), Error> {
         self.target.check(machine)?;
+        let is_whole_machine = matches!(&self.target, Target::Cpus(it) if it == machine.online());
+        let mut cpus = self.target.cpus().into_iter().flat_map(Cpus::iter);
         let why = match self.aggregation {
             Aggregation::Whole => return Ok(()),
-            Aggregation::Thread if !self.target.tasks().is_empty() => return Ok(()),
-            Aggregation::Thread => "counts by thread need running processes or threads (-p or -t)",
+            Aggregation::Thread if is_whole_machine || !self.target.tasks().is_empty() => {
+                return Ok(());
+            }
+            Aggregation::Thread => {
+                "counts by thread need running processes or threads (-p or -t), or all CPUs (-a)"
+            }
+            Aggregation::Cache(None) if cpus.any(|cpu| machine.caches(cpu).is_empty()) => {
+                "the kernel does not describe the caches, so there are no counts by cache"
+            }
             _ if self.target.cpus().is_some() => return Ok(()),
-            _ => "counts by CPU, core, die, socket or node need CPUs as the target (-a or -C)",
+            _ => "counts by CPU or by groups of CPUs need CPUs as the target (-a or -C)",
         };
         Err(Error::Usage(why.into()))
     }

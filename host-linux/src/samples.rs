@@ -139,7 +139,10 @@ impl Counted<'_> {
         let can_only_have_slept = self.id.cgroup.is_none() && !event.event.modifiers.pinned();
         match count {
             _ if chosen.is_some_and(|chosen| self.readings[chosen.pass].duration.is_zero()) => {
-                row.why = not_counted("the run ended during the delay");
+                row.why = not_counted(match self.readings.iter().any(|it| it.was_paused) {
+                    true => "counting was disabled",
+                    false => "the run ended during the delay",
+                });
             }
             Count::Absent(Absence::NotCounted) if has_no_time && can_only_have_slept => {
                 row.why = not_counted(match event.core_type() {

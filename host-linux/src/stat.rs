@@ -1,5 +1,6 @@
 //! Counts a command, processes, CPUs or cgroups, as `perf stat` does.
 
+use std::collections::BTreeSet;
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 use std::{io, mem, slice};
@@ -52,12 +53,33 @@ pub struct Stat {
     pub(crate) relations: Vec<Relation>,
     aggregates: Aggregates,
     pub(crate) counters: Counters,
-    /// When the open interval began. `None` until the counters are started.
+    /// When the open interval began, or counting was last resumed. `None` while it is off.
     pub(crate) interval_start: Option<Instant>,
+    /// For how long the open interval was counted before that.
+    counted_earlier: Duration,
+    pauses: Pauses,
     interval: Readings,
     /// One for each pass of this run so far.
     run: Vec<Readings>,
     runs: Runs,
+}
+
+/// The time for which a pass has been paused.
+#[derive(Debug, Default)]
+struct Pauses {
+    /// Up to `since`.
+    length: Duration,
+    /// `None` unless it is paused now.
+    since: Option<Instant>,
+    has_any: bool,
+}
+
+impl Pauses {
+    fn advance_to(&mut self, now: Instant) {
+        if let Some(since) = &mut self.since {
+            self.length += now - mem::replace(since, now);
+        }
+    }
 }
 
 impl Stat {
@@ -65,7 +87,8 @@ impl Stat {
     pub fn new(plan: Plan) -> Self {
         let aggregates = Aggregates::new(plan.machine.clone(), plan.options.aggregation);
         let (passes, zeros) = (plan.passes(), Zeros::new(&plan));
-        let (counters, interval_start, interval, run, runs) = Default::default();
+        let (counters, interval_start, counted_earlier, pauses, interval, run, runs) =
+            Default::default();
         let relations = contradictions::relations(&plan);
         Self {
             plan,
@@ -75,6 +98,8 @@ impl Stat {
             aggregates,
             counters,
             interval_start,
+            counted_earlier,
+            pauses,
             interval,
             run,
             runs,
@@ -125,6 +150,7 @@ impl Stat {
         }
         // Each counter is an open file, so the last pass's go first.
         (self.counters, self.interval_start, self.interval) = Default::default();
+        (self.counted_earlier, self.pauses) = Default::default();
         let groups = &self.passes[self.run.len()];
         self.counters = Counters::open(&self.plan, Some(groups), command.map(HeldCommand::pid))?;
         self.counters.watch_execs(&self.plan, MAX_CPUS_FOR_CHILDREN);
@@ -134,16 +160,38 @@ impl Stat {
         Ok(())
     }
 
-    /// Starts counting. A command's own counters start at its `exec`.
+    /// Starts or resumes counting. A command's own counters first start at its `exec`.
+    #[doc(alias = "enable")]
     pub fn start(&mut self) -> io::Result<()> {
+        if self.interval_start.is_some() {
+            return Ok(());
+        }
         self.counters.watch.iter().for_each(ExecWatch::forget_ended);
-        self.interval_start = Some(Instant::now());
+        let now = Instant::now();
+        self.pauses.advance_to(now);
+        (self.interval_start, self.pauses.since) = (Some(now), None);
         self.counters.start()
     }
 
     /// Stops counting.
     pub fn stop(&mut self) -> io::Result<()> {
-        self.counters.stop()
+        self.counters.stop()?;
+        self.counted_earlier +=
+            self.interval_start.take().map_or(Duration::ZERO, |it| it.elapsed());
+        Ok(())
+    }
+
+    /// Stops counting while the target goes on, until the next [`start`](Self::start).
+    ///
+    /// The pause is left out of each sample's duration, and so of rates, but the ends of intervals
+    /// still follow the clock. A command's user and system time cannot leave it out, and have no
+    /// value. Before the command is released, pause only a [delayed](crate::Request::delayed) plan.
+    #[doc(alias = "disable")]
+    pub fn pause(&mut self) -> io::Result<()> {
+        self.stop()?;
+        self.pauses.since.get_or_insert_with(Instant::now);
+        self.pauses.has_any = true;
+        Ok(())
     }
 
     /// Reads the counters, which ends an interval. For the calling thread or for CPUs, it
@@ -158,8 +206,11 @@ impl Stat {
     pub(crate) fn end_interval(&mut self) {
         let now = Instant::now();
         let length = self.interval_start.as_mut().map(|start| now - mem::replace(start, now));
+        let length = mem::take(&mut self.counted_earlier) + length.unwrap_or_default();
+        self.pauses.advance_to(now);
         self.zeros.observe(&self.counters);
-        self.interval.refill(&self.counters, &mut self.aggregates, length.unwrap_or_default());
+        self.interval.refill(&self.counters, &mut self.aggregates, length);
+        self.interval.was_paused = self.pauses.has_any;
         self.run.last_mut().into_iter().for_each(|pass| pass.extend(&self.interval));
     }
 
@@ -191,8 +242,9 @@ impl Stat {
     }
 
     fn add_end(&mut self, failure: Option<Failure>, cpu_times: Option<[Duration; 2]>) {
-        let is_covered =
-            matches!(self.plan.target(), Target::Command) && !self.plan.options.delayed;
+        let is_covered = matches!(self.plan.target(), Target::Command)
+            && !self.plan.options.delayed
+            && !self.pauses.has_any;
         self.interval.failure.clone_from(&failure);
         if let Some(pass) = self.run.last_mut() {
             (pass.failure, pass.cpu_times) = (failure, cpu_times.filter(|_| is_covered));
@@ -214,8 +266,9 @@ impl Stat {
 
     /// The last interval, with one sample for each aggregate.
     pub fn interval(&self) -> Vec<Sample> {
-        let end = self.run.last().map(|pass| pass.duration);
-        samples::samples(self.last_interval(), &self.aggregates, end)
+        let end = self.run.last().map(|pass| pass.duration + self.pauses.length);
+        let samples = samples::samples(self.last_interval(), &self.aggregates, end);
+        self.without_idle_threads(samples, slice::from_ref(&self.interval))
     }
 
     /// The mean of the runs that have ended, with its spread; or, if none has, this run so far.
@@ -223,6 +276,19 @@ impl Stat {
         let counted = self.counted(self.totals(), self.runs.kept.max(1));
         let mut samples = samples::samples(counted, &self.aggregates, None);
         self.runs.spreads.annotate(&mut samples);
+        self.without_idle_threads(samples, self.totals())
+    }
+
+    /// Most of a machine's threads sleep. If none ran, the first stays to say so.
+    fn without_idle_threads(&self, mut samples: Vec<Sample>, passes: &[Readings]) -> Vec<Sample> {
+        if self.plan.options.is_every_thread {
+            let active = BTreeSet::from_iter(passes.iter().flat_map(Readings::active));
+            let mut ids = self.aggregates.iter().map(|(id, _)| id);
+            match active.is_empty() {
+                true => samples.truncate(1),
+                false => samples.retain(|_| ids.next().is_some_and(|id| active.contains(&id))),
+            }
+        }
         samples
     }
 
@@ -256,12 +322,17 @@ impl Stat {
     }
 
     /// Those of the [notes](Self::notes) that say what the counts lack: a program at which the
-    /// kernel dropped the counters, or may have, and runs that were left out.
+    /// kernel dropped the counters, or may have, and threads and runs that were left out.
     pub fn warnings(&self) -> Vec<String> {
         let execs = || self.totals().iter().map(|pass| &pass.execs);
         let gaps = || execs().any(|it| it.has_gaps).then(|| Warning::UnwatchedExecs.advice());
         let dropped = execs().find_map(Execs::obstacle).map(|dropped| dropped.advice());
-        dropped.or_else(gaps).into_iter().chain(self.runs.notes()).collect()
+        let forbidden = Some(self.counters.forbidden_threads.len()).filter(|&threads| threads > 0);
+        let forbidden = forbidden.map(|threads| {
+            let all = self.plan.target().tasks().len();
+            format!("This user may not count {threads} of the {all} threads, so they are left out.")
+        });
+        dropped.or_else(gaps).into_iter().chain(forbidden).chain(self.runs.notes()).collect()
     }
 
     pub(crate) fn last_interval(&self) -> Counted<'_> {

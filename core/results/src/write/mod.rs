@@ -18,12 +18,17 @@ mod json_sample;
 mod junit;
 mod keyval;
 mod ktap;
+mod metric_only;
+mod perf;
 mod perf_csv;
+mod perf_json;
 mod prometheus;
+mod run_table;
 mod survey;
 mod table;
 mod text;
 mod tree;
+mod ungrouped;
 mod verdicts;
 
 use std::fmt;
@@ -31,6 +36,7 @@ use std::io::{self, Write};
 
 pub use self::columns::Table;
 pub use self::json::object as json_object;
+pub use self::perf::{PerfOptions, PerfSyntax};
 pub use self::text::Printable;
 pub use self::verdicts::summary;
 use crate::{Comparison, Error, Run, Sample, Verification};
@@ -164,10 +170,11 @@ impl<W: Write> Writer<W> {
         Self { out, format, live, pending }
     }
 
-    /// Like [`new`](Self::new), with the columns of `perf stat -x SEPARATOR`.
-    pub fn perf_columns(out: W, separator: &str, run: &Run, live: bool) -> Self {
-        let format = Box::new(perf_csv::Samples::new(separator, run));
-        Self { out, format, live, pending: Vec::new() }
+    /// Like [`new`](Self::new), in the form that these options of `perf stat` ask for.
+    pub fn with_perf_options(out: W, options: PerfOptions<'_>, run: &Run, live: bool) -> Self {
+        let mut pending = Vec::new();
+        let format = options.format(&mut pending, run);
+        Self { out, format, live, pending }
     }
 
     /// Adds a sample.

@@ -4,6 +4,7 @@
 
 mod choice;
 mod completions;
+mod descriptor;
 mod doctor;
 mod encode;
 mod eval;
@@ -27,6 +28,7 @@ mod survey;
 mod trust;
 mod verify;
 
+use std::env;
 use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -77,5 +79,7 @@ fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
 }
 
 fn main() -> ExitCode {
-    status::exit_code(run(&Cli::command().get_matches()))
+    let command = Cli::command();
+    let words = stat::with_perfs_spelling(&command, env::args_os().collect());
+    status::exit_code(words.and_then(|words| run(&command.get_matches_from(words))))
 }

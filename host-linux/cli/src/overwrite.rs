@@ -5,6 +5,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io::Read;
+use std::os::fd::RawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -23,7 +24,11 @@ pub fn check(subcommand: &str, args: &ArgMatches) -> Result<()> {
     let paths = |id| values::<PathBuf>(args, id);
     let (output, page) = (paths(OUTPUT).next(), paths(PAGE).next());
 
-    let default = if subcommand == "stat" { "/dev/stderr" } else { "-" };
+    let default = match values::<RawFd>(args, "log_fd").next() {
+        Some(1) => "-".to_owned(),
+        Some(number @ 3..) => format!("/dev/fd/{number}"),
+        _ => if subcommand == "stat" { "/dev/stderr" } else { "-" }.to_owned(),
+    };
     let result = canonical(output.map_or(default.as_ref(), PathBuf::as_path));
     let is_result = |page: &PathBuf| {
         canonical(page) == result || regular(page).is_some_and(|page| is_same(&page, &result))
@@ -38,8 +43,13 @@ pub fn check(subcommand: &str, args: &ArgMatches) -> Result<()> {
         let is_input = ids.flat_map(paths).flat_map(|input| files_read(input)).any(is_written);
         ensure!(!is_input, "{name} is an input: write to another file");
         ensure!(!is_program(path, &written), "{name} is a program: write to another file");
+        // A command may well add its own lines to a log, and appending loses none.
+        let is_appended =
+            Some(path) == output && values(args, "append").any(|&append: &bool| append);
         ensure!(
-            !files_of_target(args).into_iter().any(is_written) || is_result_or_empty(path),
+            is_appended
+                || !files_of_target(args).into_iter().any(is_written)
+                || is_result_or_empty(path),
             "{name} is named in the command that is measured: write to another file"
         );
     }
@@ -84,9 +94,11 @@ fn is_program(path: &Path, file: &Metadata) -> bool {
 /// A word such as the last of `make bench` may only happen to be the name of an earlier result.
 fn is_result_or_empty(path: &Path) -> bool {
     let starts = [
-        r"$|Counts for |platform +linux\n|KTAP version |# HELP truecount_",
+        r"$|# started on |Counts for |platform +linux\n|KTAP version |# HELP truecount_",
         r#"\{"schema":|schema,(time|complete),|[^\s=]+\{perf\}="#,
         r#"<\?xml.*\n<testsuites name="truecount"|<!DOCTYPE html>.* · truecount</title>"#,
+        // perf's objects hold a count, or end with a metric.
+        r#"\{.*("counter-value" : |" : "(-?[\d.]+|none)"\}\n)"#,
         // perf's columns end with the share of time, and two empty ones.
         r".*\d[^\w\n]+\d+\.\d\d+[^\w\n.]{2,}\n",
     ];
@@ -100,6 +112,9 @@ fn is_result_or_empty(path: &Path) -> bool {
 fn files_of_target(args: &ArgMatches) -> Vec<PathBuf> {
     let words = values::<OsString>(args, "command").chain(values(args, "program"));
     let mut files = files_named(words.map(|word| word.as_bytes()), Path::new("."));
+    for script in values::<OsString>(args, "pre").chain(values(args, "post")) {
+        files.extend(files_named([b"sh", script.as_bytes()].into_iter(), Path::new(".")));
+    }
     files.extend(values::<OsString>(args, "command").next().map(|_| "/dev/stdin".into()));
     for task in values::<u32>(args, "pid").chain(values(args, "tid")) {
         let folder = PathBuf::from(format!("/proc/{task}"));

@@ -2,7 +2,7 @@
 #![expect(unsafe_code, reason = "sets what signals do, here and between fork and exec")]
 
 use std::ffi::OsString;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
@@ -15,7 +15,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
-use truecount_linux::{HeldCommand, RunningCommand};
+use truecount_linux::{Exit, HeldCommand, RunningCommand};
 
 /// These end the counting.
 const STOPPING: [Signal; 2] = [Signal::SIGINT, Signal::SIGTERM];
@@ -68,13 +68,34 @@ impl Supervisor {
         Ok(Some(HeldCommand::spawn(command).context("cannot start a process")?))
     }
 
+    /// Waits for a command to end, and passes signals on to it meanwhile.
+    pub fn wait_for_end(&mut self, command: &mut RunningCommand) -> Result<Exit> {
+        loop {
+            if let Some(exit) = command.try_wait()? {
+                return Ok(exit);
+            }
+            self.wait(None, Some(command))?;
+        }
+    }
+
     /// Returns after a signal, or after `timeout`. Signals are passed on to `command`.
     pub fn wait(
         &mut self,
         timeout: Option<Duration>,
         command: Option<&RunningCommand>,
     ) -> Result<()> {
-        let mut waits = [PollFd::new(self.signals.as_fd(), PollFlags::POLLIN)];
+        self.wait_or_read(timeout, command, None)
+    }
+
+    /// Like [`wait`](Self::wait), but also returns once `input` can be read.
+    pub fn wait_or_read(
+        &mut self,
+        timeout: Option<Duration>,
+        command: Option<&RunningCommand>,
+        input: Option<BorrowedFd<'_>>,
+    ) -> Result<()> {
+        let sources = [self.signals.as_fd()].into_iter().chain(input);
+        let mut waits = Vec::from_iter(sources.map(|it| PollFd::new(it, PollFlags::POLLIN)));
         match ppoll(&mut waits, timeout.map(Into::into), None) {
             Ok(0) | Err(Errno::EINTR) => return Ok(()),
             ready => ready?,

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 
-use truecount_results::write::{Format, Printable};
+use serde_json::Value;
+use truecount_results::write::{Format, PerfOptions, PerfSyntax, Printable};
 use truecount_results::{Doubts, Run, Sample};
 
 use crate::status::say;
@@ -16,6 +17,8 @@ enum Style {
     Comment,
     /// Autotest refuses a line that is only a comment.
     Attribute,
+    /// Every line of `stat -j` is an object.
+    Object,
 }
 
 /// The notes, caveats and failures that one result cannot hold.
@@ -31,23 +34,29 @@ pub struct Aside {
 }
 
 impl Aside {
-    /// For a result in `format`, or else in perf's columns, which may be on standard error itself.
-    pub fn new(format: Option<Format>, run: &Run, is_on_stderr: bool) -> Self {
+    /// For a result that may be on standard error itself.
+    pub fn new(format: Format, perf: PerfOptions<'_>, run: &Run, is_on_stderr: bool) -> Self {
         let is_parsed = is_on_stderr && !io::stderr().is_terminal();
         let all = Doubts::default;
         // A script may read these formats line by line. So there they gain a line only where a
         // number is in doubt, and not for a note such as every ordinary user gets. How the command
         // ended is in the exit status, and `stat` names a signal itself.
         let brief = || all().only_caveats();
+        let is_perfs = perf.syntax != PerfSyntax::Table;
         let (style, doubts, is_brief) = match (format, is_parsed) {
-            (None | Some(Format::Keyval | Format::Prometheus), false) => {
+            (_, true) if is_perfs => {
+                let is_json = perf.syntax == PerfSyntax::Json;
+                let style = if is_json { Style::Object } else { Style::Comment };
+                (Some(style), Some(brief().without_estimated_counts()), true)
+            }
+            _ if is_perfs || perf.metric_only => (Some(Style::Message), Some(all()), false),
+            (Format::Keyval | Format::Prometheus, false) => {
                 (Some(Style::Message), Some(all()), false)
             }
-            (Some(Format::Prometheus), true) => (Some(Style::Comment), Some(all()), false),
-            (Some(Format::Keyval), true) => (Some(Style::Attribute), Some(brief()), true),
-            (None, true) => (Some(Style::Comment), Some(brief().without_estimated_counts()), true),
-            (Some(Format::Json), true) => (None, None, false),
-            (Some(_), _) => (Some(Style::Message), None, false),
+            (Format::Prometheus, true) => (Some(Style::Comment), Some(all()), false),
+            (Format::Keyval, true) => (Some(Style::Attribute), Some(brief()), true),
+            (Format::Json, true) => (None, None, false),
+            _ => (Some(Style::Message), None, false),
         };
         let told = if is_brief { &[][..] } else { &run.notes };
         let notes = if doubts.is_some() { told.to_vec() } else { Vec::new() };
@@ -75,6 +84,9 @@ impl Aside {
             let _ = match self.style {
                 Some(Style::Comment) => writeln!(stderr, "# {line}"),
                 Some(Style::Attribute) => writeln!(stderr, "caveat.{}{{attr}}={line}", self.lines),
+                Some(Style::Object) => {
+                    writeln!(stderr, r#"{{"caveat" : {}}}"#, Value::from(line.0))
+                }
                 Some(Style::Message) => {
                     say(line);
                     continue;

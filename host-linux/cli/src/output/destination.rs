@@ -1,12 +1,17 @@
 //! Where output goes. A regular file never holds half a result.
 
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
+use std::mem;
+use std::os::fd::RawFd;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use rustix::fs::{OFlags, fcntl_getfl, fcntl_setfl};
 
 use super::draft::Draft;
+use crate::descriptor::{Access, inherited};
 
 /// Where a result goes without `-o`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,6 +21,8 @@ pub enum Stream {
     Stdout,
     /// Standard error, which leaves standard output to a measured command.
     Stderr,
+    /// Another descriptor that this process was started with.
+    Descriptor(RawFd),
 }
 
 /// When a regular file changes.
@@ -24,7 +31,7 @@ pub(super) enum Update {
     /// It is replaced once, at the end.
     Whole,
     /// It grows by each interval.
-    Appended,
+    Growing,
     /// It is replaced after each interval.
     EachInterval,
 }
@@ -34,6 +41,10 @@ pub(super) struct Destination {
     path: Option<PathBuf>,
     stream: Stream,
     update: Update,
+    /// Whether the result follows what the file holds already.
+    appends: bool,
+    /// What is still to be written before the result.
+    heading: Vec<u8>,
     file: Option<OpenFile>,
 }
 
@@ -43,7 +54,9 @@ enum OpenFile {
     /// Takes the place of the file's content once it is complete.
     Draft(Draft),
     /// Grows by whole intervals, so that it can be followed while the run lasts.
-    Growing { file: File, whole_length: u64 },
+    Growing(File),
+    /// Joins the end of the file once it is complete.
+    Addition(File, Vec<u8>),
 }
 
 impl Destination {
@@ -52,7 +65,34 @@ impl Destination {
             Some(path) if path == Path::new("-") => (None, Stream::Stdout),
             path => (path.map(Path::to_owned), stream),
         };
-        Self { path, stream, update, file: None }
+        Self { path, stream, update, appends: false, heading: Vec::new(), file: None }
+    }
+
+    /// Keeps what a file holds, and adds the result to its end.
+    pub fn appending(self, appends: bool) -> Self {
+        Self { appends, ..self }
+    }
+
+    /// Puts these lines before the result, if that goes to a named file.
+    pub fn with_heading(self, heading: &str) -> Self {
+        Self { heading: self.path.as_ref().map_or("", |_| heading).into(), ..self }
+    }
+
+    /// Fails if the result could not be written. It changes no content.
+    pub fn check(&self) -> Result<()> {
+        match (&self.path, self.stream) {
+            (None, Stream::Descriptor(number)) => inherited(number, Access::Write).map(drop),
+            (None, _) => Ok(()),
+            // To append, one needs no right to the folder.
+            (Some(path), _) if self.appends && !is_special(path) && path.exists() => {
+                Ok(File::options()
+                    .append(true)
+                    .open(path)
+                    .map(drop)
+                    .map_err(|it| self.named(it))?)
+            }
+            (Some(path), _) => check_writable(path),
+        }
     }
 
     /// Puts a draft in place. A later write starts a new one.
@@ -63,7 +103,18 @@ impl Destination {
     fn write_unnamed(&mut self, bytes: &[u8]) -> io::Result<()> {
         match (&self.path, &mut self.file, self.stream) {
             (_, Some(file), _) => file.write(bytes),
-            (Some(path), none, _) => none.insert(OpenFile::open(path, self.update)?).write(bytes),
+            (Some(path), none, _) => {
+                let file = none.insert(OpenFile::open(path, self.update, self.appends)?);
+                let separation = if self.appends && lacks_last_newline(path) { "\n" } else { "" };
+                file.write(&[separation.as_bytes(), &mem::take(&mut self.heading), bytes].concat())
+            }
+            (None, none, Stream::Descriptor(number)) => {
+                let file = inherited(number, Access::Write).map_err(io::Error::other)?;
+                if self.appends {
+                    fcntl_setfl(&file, fcntl_getfl(&file)? | OFlags::APPEND)?;
+                }
+                none.insert(OpenFile::Special(file)).write(bytes)
+            }
             (None, _, Stream::Stdout) => io::stdout().write_all(bytes).and(io::stdout().flush()),
             (None, _, Stream::Stderr) => io::stderr().write_all(bytes),
         }
@@ -91,34 +142,64 @@ impl Write for Destination {
 }
 
 impl OpenFile {
-    fn open(path: &Path, update: Update) -> io::Result<Self> {
+    fn open(path: &Path, update: Update, appends: bool) -> io::Result<Self> {
         if is_special(path) {
             return File::options().append(true).open(path).map(Self::Special);
         }
-        if update == Update::Appended {
-            return Ok(Self::Growing { file: File::create(path)?, whole_length: 0 });
+        let at_end = || File::options().append(true).create(true).open(path);
+        match (update, appends) {
+            (Update::Growing, true) => at_end().map(Self::Growing),
+            (Update::Growing, false) => File::create(path).map(Self::Growing),
+            (_, true) => Ok(Self::Addition(at_end()?, Vec::new())),
+            (_, false) => Draft::new(path).map(Self::Draft),
         }
-        Draft::new(path).map(Self::Draft)
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::Special(file) => file.write_all(bytes),
             Self::Draft(draft) => draft.write_all(bytes),
-            Self::Growing { file, whole_length } => {
-                if let Err(error) = file.write_all(bytes) {
-                    file.set_len(*whole_length)?;
-                    return Err(error);
-                }
-                *whole_length += bytes.len() as u64;
-                Ok(())
-            }
+            Self::Growing(file) => grow(file, bytes),
+            Self::Addition(_, addition) => addition.write_all(bytes),
         }
     }
 
     fn commit(self) -> io::Result<()> {
-        if let Self::Draft(draft) = self { draft.commit() } else { Ok(()) }
+        match self {
+            Self::Draft(draft) => draft.commit(),
+            Self::Addition(mut file, addition) => grow(&mut file, &addition),
+            Self::Special(_) | Self::Growing(_) => Ok(()),
+        }
     }
+}
+
+/// Adds all of the bytes or none. They take one `write`, so two appending processes do not mix.
+fn grow(file: &mut File, bytes: &[u8]) -> io::Result<()> {
+    let mut written = 0;
+    let error = loop {
+        match file.write(&bytes[written..]) {
+            Ok(length) if written + length == bytes.len() => return Ok(()),
+            Ok(0) => break io::ErrorKind::WriteZero.into(),
+            Ok(length) => written += length,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => break error,
+        }
+    };
+    // What another process has added since is not this one's to remove.
+    let end = file.stream_position()?;
+    if written > 0 && file.metadata()?.len() == end {
+        file.set_len(end.saturating_sub(written as u64))?;
+    }
+    Err(error)
+}
+
+fn lacks_last_newline(path: &Path) -> bool {
+    let last_byte = || {
+        let (length, mut byte) = (fs::metadata(path).ok()?.len(), [0]);
+        let last = length.checked_sub(1).filter(|_| !is_special(path))?;
+        File::open(path).ok()?.read_exact_at(&mut byte, last).ok().map(|()| byte[0])
+    };
+    last_byte().is_some_and(|byte| byte != b'\n')
 }
 
 fn is_special(path: &Path) -> bool {

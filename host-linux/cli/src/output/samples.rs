@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use truecount_import::{MetricRequest, Sources};
-use truecount_results::write::{Format, Writer, html};
+use truecount_results::write::{Format, PerfOptions, PerfSyntax, Writer, html};
 use truecount_results::{Doubts, History, Run, Sample};
 
 use super::aside::Aside;
@@ -18,10 +18,12 @@ pub struct Delivery<'a> {
     pub stream: Stream,
     /// Whether intervals are being measured now, so that each must be readable once it ends.
     pub live: bool,
-    /// The separator of `stat -x`, which asks for perf's own columns.
-    pub separator: Option<&'a str>,
-    /// The number of `stat -r`. It gives perf's columns their variance, however many runs are kept.
-    pub repeats: Option<u32>,
+    /// The options that `stat` shares with perf. They apply in place of the plain table.
+    pub perf: PerfOptions<'a>,
+    /// Whether a file keeps what it holds.
+    pub append: bool,
+    /// When counting began, in `ctime`'s words, for perf's heading of a file.
+    pub started: Option<&'a str>,
 }
 
 /// A result that is being written. Dropping it unfinished leaves an earlier file as it was.
@@ -36,25 +38,35 @@ impl OutputArgs {
     /// Starts a result that takes its samples one at a time.
     pub fn samples(&self, run: &Run, delivery: Delivery) -> Result<SampleWriter> {
         ensure!(!self.failures, NO_FAILURES);
-        self.check_writable()?;
+        let Delivery { perf, append, .. } = delivery;
+        ensure!(
+            !append || matches!(self.format, Format::Table | Format::Json | Format::Csv),
+            "--append takes the table, -x, -j, json or csv: in this format a file holds one result"
+        );
         let update = match (delivery.live, self.format) {
             // XML is not well formed before its last line.
             (false, _) | (true, Format::Junit) => Update::Whole,
             (true, Format::Prometheus) => Update::EachInterval,
-            (true, _) => Update::Appended,
+            (true, _) => Update::Growing,
         };
-        let out = Destination::new(self.output.as_deref(), delivery.stream, update);
-        let writer = match (self.format, delivery.separator) {
-            (format, None) => Writer::new(out, format, run, delivery.live),
-            (Format::Table, Some(text)) => {
-                let run = Run { repeats: delivery.repeats, ..run.clone() };
-                Writer::perf_columns(out, text, &run, delivery.live)
-            }
-            (_, Some(_)) => bail!("-x is a format of its own: leave out --format"),
+        // Scripts skip these two lines of perf's, or find each appended run by them.
+        let has_heading = match perf.syntax {
+            PerfSyntax::Separated(_) => true,
+            PerfSyntax::Table => append && self.format == Format::Table,
+            _ => false,
+        };
+        let heading = delivery.started.filter(|_| has_heading);
+        let out = Destination::new(self.output.as_deref(), delivery.stream, update)
+            .appending(append)
+            .with_heading(&heading.map(|at| format!("# started on {at}\n\n")).unwrap_or_default());
+        out.check()?;
+        Self { output: None, ..self.clone() }.check_writable()?;
+        let writer = match self.format {
+            Format::Table => Writer::with_perf_options(out, perf, run, delivery.live),
+            format => Writer::new(out, format, run, delivery.live),
         };
         let is_on_stderr = self.output.is_none() && delivery.stream == Stream::Stderr;
-        let aside =
-            Aside::new(delivery.separator.is_none().then_some(self.format), run, is_on_stderr);
+        let aside = Aside::new(self.format, perf, run, is_on_stderr);
         let page = self.html.clone().map(|path| (path, History::new(run)));
         Ok(SampleWriter { writer, aside, live: delivery.live, page })
     }

@@ -3,22 +3,37 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::builder::{NonEmptyStringValueParser, TypedValueParser};
+use anyhow::{Context, Result, ensure};
+use clap::builder::TypedValueParser;
 use clap::{ArgAction, value_parser};
 use indexmap::IndexSet;
 use itertools::Itertools;
+use truecount_core::event::Ring;
 use truecount_linux::{Aggregation, Cgroup, Cpus, Machine, Request, Target};
+use truecount_results::write::Format;
 
-use crate::output::OutputArgs;
+use super::control::Channels;
+use super::layout::LayoutArgs;
+use super::topdown::TopdownArgs;
+use crate::output::{Delivery, OutputArgs, Stream};
 use crate::sources::{CatalogArgs, MetricArgs};
 use crate::trust::TrustArgs;
+
+/// The events that perf counts by default after its clock, and those that each `-d` adds.
+const PERFS_DEFAULTS: &str =
+    "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses";
+const PERFS_DETAILS: [&str; 3] = [
+    "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses",
+    "L1-icache-loads,L1-icache-load-misses,dTLB-loads,dTLB-load-misses,iTLB-loads,iTLB-load-misses",
+    "L1-dcache-prefetches,L1-dcache-prefetch-misses",
+];
 
 /// Count events and evaluate metrics for a command, a process, CPUs or cgroups
 ///
 /// With no -e, -M or --expr, it shows the everyday metrics that this machine can give.
+/// With no command or other target, it counts all CPUs until Ctrl-C.
 #[derive(Debug, clap::Args)]
-#[command(mut_arg("failures", |arg| arg.hide(true)))]
+#[command(mut_arg("failures", |arg| arg.hide(true)), args_override_self = true)]
 pub struct Args {
     /// Events to count, in perf's syntax; repeatable
     #[arg(short, long = "event", value_name = "EVENTS")]
@@ -26,8 +41,28 @@ pub struct Args {
     /// Add cache and TLB metrics to the everyday ones, or to the events of -e
     #[arg(short, long, action = ArgAction::Count, conflicts_with_all = ["metrics", "expr", "server"])]
     pub detailed: u8,
+    /// Count no default events, and so only time the command
+    #[arg(short, long)]
+    pub null: bool,
+    /// Count the events that name no mode in user space only
+    #[arg(long, conflicts_with = "all_kernel")]
+    all_user: bool,
+    /// Count the events that name no mode in the kernel only
+    #[arg(long)]
+    all_kernel: bool,
+    /// On a hybrid CPU, count only on this core type, such as core or atom
+    #[arg(long, value_name = "TYPE")]
+    cputype: Option<String>,
+    /// Scale up multiplexed counts, which is always done
+    #[arg(short = 'c', long, hide = true)]
+    scale: bool,
     #[command(flatten)]
     pub metrics: MetricArgs,
+    #[command(flatten)]
+    pub topdown: TopdownArgs,
+    /// Leave out thresholds, and the events that only they need
+    #[arg(long, help_heading = "Metrics")]
+    metric_no_threshold: bool,
     #[command(flatten)]
     pub catalogs: CatalogArgs,
     #[command(flatten)]
@@ -38,10 +73,10 @@ pub struct Args {
     pub aggregation: AggregationArgs,
     #[command(flatten)]
     pub timing: TimingArgs,
-    /// Print perf's columns, separated by this
-    #[arg(short = 'x', long, value_name = "TEXT", help_heading = "Output")]
-    #[arg(value_parser = NonEmptyStringValueParser::new(), allow_hyphen_values = true)]
-    pub field_separator: Option<String>,
+    #[command(flatten)]
+    pub hooks: HookArgs,
+    #[command(flatten)]
+    pub layout: LayoutArgs,
     #[command(flatten)]
     pub output: OutputArgs,
     /// The command to run. With -p, -t, -a, -C or -G, counting lasts as long as it does
@@ -93,6 +128,12 @@ pub struct AggregationArgs {
     /// Each core
     #[arg(long)]
     per_core: bool,
+    /// Each cache of this level, as in --per-cache=L2, or else of the last
+    #[arg(long, value_name = "LEVEL", require_equals = true, value_parser = cache_level)]
+    per_cache: Option<Option<u8>>,
+    /// Each cluster
+    #[arg(long)]
+    per_cluster: bool,
     /// Each die
     #[arg(long)]
     per_die: bool,
@@ -102,7 +143,7 @@ pub struct AggregationArgs {
     /// Each NUMA node
     #[arg(long)]
     per_node: bool,
-    /// Each thread of -p or -t
+    /// Each thread of -p or -t; with -a, each of the machine's threads that runs
     #[arg(long)]
     per_thread: bool,
 }
@@ -111,19 +152,23 @@ pub struct AggregationArgs {
 #[command(next_help_heading = "When to count")]
 pub struct TimingArgs {
     /// Print the counts of each interval of this many milliseconds
-    #[arg(short = 'I', long = "interval-print", value_name = "MS", value_parser = milliseconds(1))]
+    #[arg(short = 'I', long = "interval-print", value_name = "MS", value_parser = milliseconds())]
     pub interval: Option<Duration>,
     /// Stop after this many intervals
     #[arg(long, value_name = "N", requires = "interval", value_parser = value_parser!(u64).range(1..))]
     pub interval_count: Option<u64>,
     /// After the intervals, print the counts of the whole run
-    #[arg(long, requires = "interval")]
+    #[arg(long)]
     pub summary: bool,
-    /// Start counting after this many milliseconds
-    #[arg(short = 'D', long, value_name = "MS", value_parser = milliseconds(0))]
-    pub delay: Option<Duration>,
+    /// Start counting after this many milliseconds; with -1, when --control says so
+    #[arg(short = 'D', long, value_name = "MS", allow_negative_numbers = true, value_parser = start())]
+    #[arg(default_value = "0", hide_default_value = true)]
+    pub delay: Start,
+    /// Obey `enable`, `disable`, `ping` and `stop` from fd:CTL[,ACK] or fifo:CTL[,ACK]
+    #[arg(long, value_name = "CHANNELS")]
+    pub control: Option<Channels>,
     /// Stop after this many milliseconds, and end the command
-    #[arg(long, value_name = "MS", value_parser = milliseconds(1))]
+    #[arg(long, value_name = "MS", value_parser = milliseconds())]
     pub timeout: Option<Duration>,
     /// Run the command this many times, and show the mean and its standard error
     #[arg(short, long, value_name = "N", requires = "command", conflicts_with = "interval")]
@@ -134,22 +179,58 @@ pub struct TimingArgs {
     pub no_multiplex: bool,
 }
 
+/// When counting starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Start {
+    AtOnce,
+    After(Duration),
+    WhenEnabled,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Around each run")]
+pub struct HookArgs {
+    /// Run this shell command before each run, without counting it
+    #[arg(long, value_name = "SCRIPT")]
+    pub pre: Option<OsString>,
+    /// Run this shell command after each run, unless that exits with a status other than 0
+    #[arg(long, value_name = "SCRIPT")]
+    pub post: Option<OsString>,
+    /// Write cached data to the disks before each run
+    #[arg(short = 'S', long)]
+    pub sync: bool,
+}
+
 fn task_id() -> impl TypedValueParser<Value = u32> {
     value_parser!(u32).range(1..=i32::MAX.into())
 }
 
-fn milliseconds(least: i64) -> impl TypedValueParser<Value = Duration> {
-    value_parser!(u32).range(least..).map(|count| Duration::from_millis(count.into()))
+fn milliseconds() -> impl TypedValueParser<Value = Duration> {
+    value_parser!(u32).range(1..).map(|count| Duration::from_millis(count.into()))
+}
+
+fn start() -> impl TypedValueParser<Value = Start> {
+    value_parser!(i64).range(-1..=u32::MAX.into()).map(|count| match u64::try_from(count) {
+        Ok(0) => Start::AtOnce,
+        Ok(count) => Start::After(Duration::from_millis(count)),
+        Err(_) => Start::WhenEnabled,
+    })
+}
+
+fn cache_level(text: &str) -> Result<u8, &'static str> {
+    let level = text.strip_prefix(['L', 'l']).and_then(|level| level.parse().ok());
+    level.filter(|level| (1..=4).contains(level)).ok_or("the levels are L1 to L4")
 }
 
 impl Args {
-    /// Gives perf's meaning to what clap cannot: `--cpu LIST`, `-D 0` and an empty name in `-G`.
+    /// Gives perf's meaning to what clap cannot: `--cpu LIST`, an empty name in `-G`, and what
+    /// `--topdown` and `--quiet` imply.
     pub fn read_as_perf_does(mut self) -> Result<Self> {
         let target = &mut self.target;
         // No catalog's name or identity is also a list of CPUs.
         if let Some(cpus) = self.catalogs.cpu.as_ref().and_then(|text| text.parse::<Cpus>().ok()) {
             ensure!(
-                target.pid.is_empty() && target.tid.is_empty() && target.wide.cpu_list.is_none(),
+                !target.names_tasks() && target.wide.cpu_list.is_none(),
                 "--cpu with a list of CPUs cannot be used with -p, -t or -C"
             );
             (self.catalogs.cpu, target.wide.cpu_list) = (None, Some(cpus));
@@ -157,28 +238,75 @@ impl Args {
         for name in target.wide.cgroup.iter_mut().filter(|name| name.is_empty()) {
             name.push('/');
         }
-        self.timing.delay = self.timing.delay.filter(|delay| !delay.is_zero());
+        let (layout, output) = (&mut self.layout, &mut self.output);
+        layout.check(output.format)?;
+        layout.metric_only |=
+            self.topdown.topdown && !layout.no_metric_only && output.format == Format::Table;
+        if layout.quiet {
+            (output.output, output.format) = (Some("/dev/null".into()), Format::Table);
+            (layout.field_separator, layout.json_output, layout.metric_only) = Default::default();
+        }
         Ok(self)
+    }
+
+    /// How the result reaches the user. `started` is the time of day.
+    pub fn delivery<'a>(&'a self, started: Option<&'a str>) -> Delivery<'a> {
+        let Self { layout, timing, .. } = self;
+        let mut perf = layout.perf_options();
+        perf.repeated = timing.repeat > Some(1);
+        perf.summary = timing.summary && !layout.no_csv_summary;
+        let (stream, live) = (layout.stream(), timing.interval.is_some());
+        Delivery { stream, live, perf, append: layout.append, started }
+    }
+
+    /// Whether the result goes elsewhere than to standard error.
+    pub fn is_redirected(&self) -> bool {
+        self.output.output.is_some() || self.layout.stream() != Stream::Stderr
+    }
+
+    /// Whether counts of 0 are left out. perf does that by itself for all the machine's threads.
+    pub fn hides_zeros(&self) -> bool {
+        self.layout.hide_zero_events
+            || self.layout.is_perfs() && self.aggregation.per_thread && !self.target.names_tasks()
+    }
+
+    /// The events that perf would add, which its scripts expect a row for even if they are not supported.
+    fn perfs_events(&self, target: &Target) -> Vec<&'static str> {
+        let names_each_cgroup = self.target.wide.cgroup.len() > 1;
+        if !self.layout.is_perfs() || self.layout.metric_only || self.null || names_each_cgroup {
+            return Vec::new();
+        }
+        let is_on_cpus = target.cpus().is_some() && !self.aggregation.per_thread;
+        let defaults = [if is_on_cpus { "cpu-clock" } else { "task-clock" }, PERFS_DEFAULTS];
+        let is_default = self.events.is_empty() && self.metrics.request().is_empty();
+        let details = PERFS_DETAILS.into_iter().take(self.detailed.into());
+        defaults.into_iter().filter(|_| is_default).chain(details).collect()
     }
 
     pub fn request(&self, machine: &Machine) -> Result<Request<'_>> {
         let wide = &self.target.wide;
         let named = wide.cgroup.iter().filter(|_| wide.cgroup.len() > 1);
         let positions = named.filter_map(|name| wide.cgroups().get_index_of(&**name));
-        let lists = self.events.iter().map(String::as_str);
+        let target = self.target(machine)?;
+        let lists = self.events.iter().map(String::as_str).chain(self.perfs_events(&target));
+        let ring = self.all_user.then_some(Ring::User).or(self.all_kernel.then_some(Ring::Kernel));
         let mut request = lists
             .fold(Request::default(), Request::events)
             .with_metrics(self.metrics.request())
-            .target(self.target(machine)?)
+            .no_thresholds(self.metric_no_threshold)
+            .only_in(ring)
+            .keep_names(self.layout.is_perfs())
+            .core_type(self.cputype.as_deref())
+            .target(target)
             .aggregation(self.aggregation.chosen())
             .no_inherit(self.target.no_inherit)
-            .delayed(self.timing.delay.is_some())
+            .delayed(self.timing.delay != Start::AtOnce)
             .no_multiplex(self.timing.no_multiplex)
             .cgroup_of_each(positions.collect());
-        if self.events.is_empty() {
+        if self.events.is_empty() && !self.null {
             request = request.if_available("Everyday");
         }
-        if self.detailed > 0 {
+        if self.detailed > 0 && !self.null {
             request = request.if_available("Caches").if_available("TLB");
         }
         Ok(request)
@@ -186,9 +314,6 @@ impl Args {
 
     fn target(&self, machine: &Machine) -> Result<Target> {
         let TargetArgs { pid, tid, wide, .. } = &self.target;
-        let by_cpu = !matches!(self.aggregation.chosen(), Aggregation::Whole | Aggregation::Thread);
-        // As in perf, watching over time or by CPU with nothing else named means all CPUs.
-        let watches = by_cpu || self.timing.interval.or(self.timing.timeout).is_some();
         let cpus = wide.cpu_list.as_ref().unwrap_or(machine.online()).clone();
         let open =
             |name| Cgroup::open(name).with_context(|| format!("cannot open the cgroup {name}"));
@@ -198,12 +323,8 @@ impl Args {
             Target::Threads(tid.clone())
         } else if !wide.cgroups().is_empty() {
             Target::Cgroups(wide.cgroups().into_iter().map(open).collect::<Result<_>>()?, cpus)
-        } else if wide.all_cpus || wide.cpu_list.is_some() || self.command.is_empty() && watches {
+        } else if wide.all_cpus || wide.cpu_list.is_some() || self.command.is_empty() {
             Target::Cpus(cpus)
-        } else if self.command.is_empty() {
-            bail!(
-                "there is nothing to count: give a command after --, or one of -p, -t, -a, -C and -G"
-            );
         } else {
             Target::Command
         })
@@ -216,6 +337,9 @@ impl Args {
         let (heading, mut words) = match (target, &self.target.wide.cpu_list) {
             (Target::Command, _) => (command.join(" "), vec![]),
             (Target::Processes(_), _) => (format!("process {ids}"), vec!["-p".to_owned(), ids]),
+            (Target::Threads(_), _) if !self.target.names_tasks() => {
+                ("all threads".to_owned(), vec!["-a".to_owned()])
+            }
             (Target::Threads(_), _) => (format!("thread {ids}"), vec!["-t".to_owned(), ids]),
             (_, Some(cpus)) => (format!("CPU {cpus}"), vec!["-C".to_owned(), cpus.to_string()]),
             (_, None) => ("all CPUs".to_owned(), vec!["-a".to_owned()]),
@@ -231,6 +355,13 @@ impl Args {
     }
 }
 
+impl TargetArgs {
+    /// Whether it has `-p` or `-t`.
+    pub fn names_tasks(&self) -> bool {
+        !(self.pid.is_empty() && self.tid.is_empty())
+    }
+}
+
 impl WideArgs {
     /// Each once, in the order in which they were first named.
     pub fn cgroups(&self) -> IndexSet<&str> {
@@ -243,6 +374,8 @@ impl AggregationArgs {
         let flags = [
             (self.no_aggr, Aggregation::Cpu),
             (self.per_core, Aggregation::Core),
+            (self.per_cache.is_some(), Aggregation::Cache(self.per_cache.flatten())),
+            (self.per_cluster, Aggregation::Cluster),
             (self.per_die, Aggregation::Die),
             (self.per_socket, Aggregation::Socket),
             (self.per_node, Aggregation::Node),

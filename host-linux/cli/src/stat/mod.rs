@@ -1,17 +1,23 @@
 //! `truecount stat`: counts and metrics of a command, a process, CPUs or cgroups.
 
 mod args;
+mod control;
+mod layout;
+mod perf_words;
 mod run;
+mod topdown;
 
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use truecount_core::event::Code;
 use truecount_linux::{Absence, Machine, Plan, Stat, Target};
-use truecount_results::{MetricInfo, Reason, Run, Sample};
+use truecount_results::{MetricInfo, Number, Reason, Run, Sample};
 
 pub use self::args::Args;
+use self::control::Control;
+pub use self::perf_words::with_perfs_spelling;
 use self::run::Runner;
 use crate::output::{Delivery, OutputArgs, SampleWriter, Stream};
 use crate::process::Supervisor;
@@ -22,8 +28,9 @@ use crate::status::{Status, say};
 const PROGRESS_PERIOD: Duration = Duration::from_secs(3);
 
 pub fn run(args: Args) -> Result<Status> {
-    let (args, machine) = (args.read_as_perf_does()?, Machine::this());
+    let (mut args, machine) = (args.read_as_perf_does()?, Machine::this());
     let sources = args.catalogs.load(Some(&machine))?;
+    args.metrics.metrics.extend(args.topdown.groups(&sources)?);
     let request = args.request(&machine)?.on(&machine, &sources);
     let mut distrust = args.trust.load(&sources)?;
     let plan =
@@ -39,15 +46,20 @@ pub fn run(args: Args) -> Result<Status> {
     let mut run =
         Run { subject: Some(subject), target, repeats: None, machine: machine.info(), notes };
     let supervisor = Supervisor::new(!args.command.is_empty())?;
-    let mut runner = Runner { args: &args, stat, supervisor, status: 0, output_error: None };
+    let control = Control::open(args.timing.control.as_ref()).context("--control")?;
+    let mut runner = Runner::new(&args, stat, supervisor, control);
 
-    let (live, separator) = (args.timing.interval.is_some(), args.field_separator.as_deref());
-    let delivery =
-        Delivery { stream: Stream::Stderr, live, separator, repeats: args.timing.repeat };
+    let started = layout::local_time();
+    let delivery @ Delivery { live, .. } = args.delivery(started.as_deref());
     // Opening the output first finds a wrong option or path before anything runs.
     let mut writer = args.output.samples(&run, delivery)?;
     let mut marked = |mut samples: Vec<Sample>| {
-        samples.iter_mut().for_each(|sample| distrust.mark(sample));
+        for sample in &mut samples {
+            distrust.mark(sample);
+            if args.hides_zeros() {
+                sample.counts.retain(|row| row.value.map(Number::as_f64) != Some(0.0));
+            }
+        }
         samples
     };
     let mut run_error = None;
@@ -76,7 +88,7 @@ pub fn run(args: Args) -> Result<Status> {
         runner.output_error.take().or_else(|| writer.and_then(|it| finish(it, last)).err())
     {
         // If only the HTML file failed, the totals are on standard error already.
-        if args.output.output.is_some() || live {
+        if args.is_redirected() || live {
             let delivery = Delivery { stream: Stream::Stderr, ..Delivery::default() };
             // If it is standard error that has failed, there is nowhere left to show them.
             let _ = OutputArgs::default().samples(&run, delivery).and_then(|it| finish(it, totals));
@@ -84,7 +96,7 @@ pub fn run(args: Args) -> Result<Status> {
         // A fresh error, since a closed pipe would otherwise end without a word.
         return Err(anyhow!("{error:#}. The counts so far are above."));
     }
-    run_error.map_or_else(|| Ok(status(&runner, &run, &totals)), Err)
+    run_error.or(runner.late_error.take()).map_or_else(|| Ok(status(&runner, &run, &totals)), Err)
 }
 
 /// Makes every pass of every repeat. Gives the error that stopped them after some had been made.
@@ -105,11 +117,13 @@ fn repeat(runner: &mut Runner<'_>, run: &mut Run) -> Result<Option<anyhow::Error
                 ran => ran?,
             }
             runner.supervisor.wait(Some(Duration::ZERO), None)?;
-            if runner.supervisor.interruption.is_some() {
+            let is_interrupted = runner.supervisor.interruption.is_some();
+            if is_interrupted || runner.late_error.is_some() {
                 // Part of a run would drag the mean down, so it counts only if it is the first.
-                match done {
-                    0 => _ = runner.stat.end_run(),
-                    _ => run.notes.push(format!("Interrupted after {done} of {wanted} runs.")),
+                if done == 0 || pass == passes && !is_interrupted {
+                    run.repeats = Some(runner.stat.end_run()).filter(|&runs| runs > 1);
+                } else if is_interrupted {
+                    run.notes.push(format!("Interrupted after {done} of {wanted} runs."));
                 }
                 return Ok(None);
             }
@@ -125,7 +139,7 @@ fn status(runner: &Runner<'_>, run: &Run, totals: &[Sample]) -> Status {
         say(format_args!("{} has ended", run.subject.as_deref().unwrap_or_default()));
     }
     let shortfall = shortfall(plan, totals, !runner.args.metrics.request().is_empty());
-    if let Some(shortfall) = shortfall.filter(|_| runner.args.output.output.is_some()) {
+    if let Some(shortfall) = shortfall.filter(|_| runner.args.is_redirected()) {
         say(shortfall);
         run.notes.iter().for_each(say);
     }

@@ -1,13 +1,18 @@
 //! One pass: starts the command, counts until the end, and writes intervals on the way.
 
+use std::ffi::OsStr;
+use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::sys::signal::Signal;
 use truecount_linux::{Exit, RunningCommand, Stat};
 use truecount_results::Failure;
+use truecount_results::write::Printable;
 
 use super::Args;
+use super::args::{Start, TimingArgs};
+use super::control::{Control, Order};
 use crate::process::{Supervisor, exit_code, send};
 use crate::status::{is_closed_pipe, say};
 
@@ -21,16 +26,19 @@ pub struct Runner<'a> {
     pub args: &'a Args,
     pub stat: Stat,
     pub supervisor: Supervisor,
+    control: Control,
     /// The status of the first command that failed, unless `stat` itself ended it.
     pub status: u8,
     /// Why the result could not all be written.
     pub output_error: Option<anyhow::Error>,
+    /// What went wrong in a pass whose counts still stand. No further pass is made.
+    pub late_error: Option<anyhow::Error>,
 }
 
 /// Why counting ended.
 #[derive(Clone, Copy, PartialEq)]
 enum End {
-    /// The target has ended, or Ctrl-C ended the watch over it.
+    /// The target has ended, or Ctrl-C or `stop` ended the watch over it.
     Natural,
     /// `--timeout` or `--interval-count` was reached.
     Timeout,
@@ -38,40 +46,84 @@ enum End {
     OutputGone,
 }
 
-impl Runner<'_> {
+impl<'a> Runner<'a> {
+    pub fn new(args: &'a Args, stat: Stat, supervisor: Supervisor, control: Control) -> Self {
+        Self { args, stat, supervisor, control, status: 0, output_error: None, late_error: None }
+    }
+
+    /// Counts once, between `--pre` and `--post`.
     pub fn pass(&mut self, on_interval: &mut OnInterval<'_>) -> Result<()> {
+        let hooks = &self.args.hooks;
+        if let Some(script) = &hooks.pre {
+            self.run_script(script).context("--pre failed")?;
+            ensure!(self.supervisor.interruption.is_none(), "interrupted during --pre");
+        }
+        if hooks.sync {
+            rustix::fs::sync();
+        }
+        let failure = self.count(on_interval)?;
+        // As in perf, only the command's own verdict leaves out --post; a signal does not.
+        let post = hooks.post.as_ref().filter(|_| !matches!(failure, Some(Failure::Status { .. })));
+        if let Some(Err(error)) = post.map(|script| self.run_script(script)) {
+            self.late_error.get_or_insert(error.context("--post failed"));
+        }
+        Ok(())
+    }
+
+    fn run_script(&mut self, script: &OsStr) -> Result<()> {
+        let words = ["/bin/sh".into(), "-c".into(), script.into()];
+        let held = self.supervisor.hold(&words)?.expect("the words name a program");
+        let mut shell = held.release().context("cannot run /bin/sh")?;
+        match self.supervisor.wait_for_end(&mut shell)?.failure() {
+            Some(failure) => bail!(failure),
+            None => Ok(()),
+        }
+    }
+
+    /// Gives how the command failed, unless `stat` itself ended it.
+    fn count(&mut self, on_interval: &mut OnInterval<'_>) -> Result<Option<Failure>> {
         let held = self.supervisor.hold(&self.args.command)?;
         self.stat.attach(held.as_ref())?;
-        let start = Instant::now() + self.args.timing.delay.unwrap_or_default();
-        if self.args.timing.delay.is_none() {
-            self.stat.start()?;
+        let TimingArgs { delay, timeout, interval, .. } = self.args.timing;
+        let is_endless = held.is_none() && timeout.or(interval).is_none();
+        if is_endless && !self.counts_nothing() && io::stderr().is_terminal() {
+            say("counting; Ctrl-C prints the result");
+        }
+        let mut start = Instant::now();
+        match delay {
+            Start::AtOnce => self.stat.start()?,
+            Start::After(delay) => start += delay,
+            Start::WhenEnabled => self.stat.pause()?,
         }
         let cannot_run = || format!("cannot run {}", self.args.command[0].display());
         let mut command = held.map(|held| held.release()).transpose().with_context(cannot_run)?;
         let end = self.watch(start, &mut command, on_interval)?;
         self.stat.stop()?;
+        // These came too late for this pass, and are not meant for the next.
+        for order in self.receive() {
+            self.control.acknowledge(&order);
+        }
+        let mut failure = None;
         match &mut command {
-            Some(command) if end == End::Natural => self.ended(&command.wait()?),
+            Some(command) if end == End::Natural => failure = self.ended(&command.wait()?),
             Some(command) => self.stat.add_times_so_far(command),
             None => {}
         }
         self.end_interval(on_interval)?;
-        let Some(mut command) = command else { return Ok(()) };
+        let Some(mut command) = command else { return Ok(None) };
         match end {
             End::Natural => {}
             // It would have met the same end if it had written to that pipe.
             End::OutputGone => send(&command, Signal::SIGPIPE),
             End::Timeout => {
                 send(&command, Signal::SIGTERM);
-                while command.try_wait()?.is_none() {
-                    self.supervisor.wait(None, Some(&command))?;
-                }
+                self.supervisor.wait_for_end(&mut command)?;
             }
         }
-        Ok(())
+        Ok(failure)
     }
 
-    fn ended(&mut self, exit: &Exit) {
+    fn ended(&mut self, exit: &Exit) -> Option<Failure> {
         self.stat.add_times(exit);
         if self.status == 0 {
             self.status = exit_code(exit.status);
@@ -80,6 +132,7 @@ impl Runner<'_> {
         if let Some(killed @ Failure::Signal { .. }) = exit.failure() {
             say(killed);
         }
+        exit.failure()
     }
 
     fn watch(
@@ -89,7 +142,7 @@ impl Runner<'_> {
         on_interval: &mut OnInterval<'_>,
     ) -> Result<End> {
         let timing = &self.args.timing;
-        let mut enable_at = timing.delay.map(|_| start);
+        let mut enable_at = matches!(timing.delay, Start::After(_)).then_some(start);
         let stop_at = timing.timeout.map(|timeout| start + timeout);
         let (mut interval_end, mut intervals) =
             (timing.interval.map(|interval| start + interval), 0);
@@ -115,25 +168,68 @@ impl Runner<'_> {
                 }
                 interval_end = timing.interval.map(|interval| next_tick(start, interval));
             }
-            let look_at =
-                (!self.stat.plan().target().tasks().is_empty()).then(|| now + WATCH_PERIOD);
+            // As in perf, commands wait until the delay is over.
+            let listens = enable_at.is_none();
+            if listens && self.obey()? && command.is_none() {
+                break;
+            }
+            let look_at = self.args.target.names_tasks().then(|| now + WATCH_PERIOD);
             let wake_at = [enable_at, stop_at, interval_end, look_at].into_iter().flatten().min();
             let timeout = wake_at.map(|at| at.saturating_duration_since(Instant::now()));
-            self.supervisor.wait(timeout, command.as_ref())?;
+            let input = self.control.input().filter(|_| listens);
+            self.supervisor.wait_or_read(timeout, command.as_ref(), input)?;
         }
         Ok(End::Natural)
     }
 
+    /// A channel that fails is no reason to lose the counts.
+    fn receive(&mut self) -> Vec<Order> {
+        self.control.receive().unwrap_or_else(|error| {
+            self.late_error.get_or_insert(error);
+            Vec::new()
+        })
+    }
+
+    /// Carries out the commands of `--control` that have arrived. True if one was `stop`.
+    fn obey(&mut self) -> Result<bool> {
+        let orders = self.receive();
+        for order in &orders {
+            match order {
+                Order::Enable => self.stat.start()?,
+                Order::Disable | Order::Stop => self.stat.pause()?,
+                Order::Ping => {}
+                Order::ListEvents => {
+                    for event in self.stat.plan().events() {
+                        // There is nowhere left to report a failure.
+                        let _ = writeln!(io::stderr(), "{}", Printable(event.name()));
+                    }
+                }
+                Order::Unsupported(text) => {
+                    self.late_error.get_or_insert_with(|| {
+                        anyhow!("--control: `{text}` is not supported, and was ignored: enable and disable apply to all events")
+                    });
+                }
+                Order::Unknown(text) => say(format_args!("--control: `{text}` is no command")),
+            }
+            self.control.acknowledge(order);
+        }
+        Ok(orders.contains(&Order::Stop))
+    }
+
+    /// Whether there are events, and none can be counted.
+    fn counts_nothing(&self) -> bool {
+        let events = self.stat.plan().events();
+        !events.is_empty() && events.iter().all(|event| event.absence().is_some())
+    }
+
     /// A command decides for itself whether a signal ends it.
     fn has_ended(&self, command: &mut Option<RunningCommand>) -> Result<bool> {
-        let plan = self.stat.plan();
-        let counts_nothing = plan.events().iter().all(|event| event.absence().is_some());
         Ok(match command {
             Some(command) => command.try_wait()?.is_some(),
             None => {
-                counts_nothing
+                self.counts_nothing()
                     || self.supervisor.interruption.is_some()
-                    || plan.target().has_ended()
+                    || self.stat.plan().target().has_ended()
             }
         })
     }

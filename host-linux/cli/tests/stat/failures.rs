@@ -8,7 +8,23 @@ use crate::{can_count, ended, wait_for_a_line};
 #[test]
 fn a_usage_error_names_its_cause_and_runs_nothing() {
     let cases = [
-        ("", "nothing to count"),
+        ("--per-thread -C 0 -G / -- echo ran", "or all CPUs (-a)"),
+        ("--per-cache=3 -a -- echo ran", "L1 to L4"),
+        ("--cputype nonsense -- echo ran", "there is no core type `nonsense`"),
+        ("--control 3 -- echo ran", "fd:CTL[,ACK] or fifo:CTL[,ACK]"),
+        ("--control fd:3,4 -- echo ran", "file descriptor 3 is not open"),
+        ("--control fd:1 -- echo ran", "file descriptor 1 is not open for reading"),
+        ("--control fifo:/dev/null -- echo ran", "/dev/null is not a FIFO"),
+        ("--log-fd 3 -- echo ran", "file descriptor 3 is not open"),
+        (
+            "--interval 5 -- echo ran",
+            "perf stat has --interval-clear, --interval-count, --interval-print",
+        ),
+        ("-D -2 -- echo ran", "--delay"),
+        ("--append --format junit -o /dev/null -- echo ran", "holds one result"),
+        ("-j --format csv -- echo ran", "-j is a format of its own"),
+        ("--metric-only --format csv -- echo ran", "leave out --format"),
+        ("--topdown --cpu GenuineIntel-5-1 -- echo ran", "no metrics of TopdownL1 are known"),
         ("-- /no/such/program", "cannot run /no/such/program: No such file"),
         ("-e cylces -- echo ran", "nearest known: cycles"),
         ("-e {cycles -- echo ran", "never closed"),

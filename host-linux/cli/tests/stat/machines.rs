@@ -145,6 +145,47 @@ fn each_core_type_has_its_own_count_and_metric() {
 }
 
 #[test]
+fn cputype_keeps_one_core_types_events_and_metrics_and_those_that_name_another() {
+    let Some((root, _)) = hybrid() else { return };
+    let mut command = stat("--cputype atom -e work:u,cpu_core/work/u --expr m=work:u -- true");
+    let sample = &samples(command.env("SYSFS_PATH", root.path()))[0];
+    let all = |rows: &str, key: &str| {
+        json!(Vec::from_iter(sample[rows].as_array().unwrap().iter().map(|row| &row[key])))
+    };
+    assert_eq!(all("counts", "event"), json!(["cpu_atom/work/u", "cpu_core/work/u"]));
+    assert_eq!(all("metrics", "pmu"), json!(["cpu_atom"]));
+}
+
+#[test]
+fn caches_and_clusters_add_up_the_cpus_that_share_them() {
+    if !can_count("-C 0,1 -e cpu-clock") {
+        return;
+    }
+    // The first CPU has no third level, and the second no cluster.
+    let files = [
+        ("cpu0/cache/index0/level", "2"),
+        ("cpu0/cache/index0/shared_cpu_list", "0-1"),
+        ("cpu0/topology/cluster_id", "8"),
+        ("cpu1/cache/index0/level", "2"),
+        ("cpu1/cache/index0/shared_cpu_list", "0-1"),
+        ("cpu1/cache/index1/level", "3"),
+        ("cpu1/cache/index1/shared_cpu_list", "1"),
+        ("online", "0-1"),
+    ];
+    let files = files.map(|(name, text)| (format!("../../../devices/system/cpu/{name}"), text));
+    let root = sysfs(&files.each_ref().map(|(name, text)| (name.as_str(), *text)));
+    let scopes = |option: &str| {
+        let mut command = stat(&format!("-a {option} -e cpu-clock -- true"));
+        let samples = samples(command.env("SYSFS_PATH", root.path()));
+        json!(Vec::from_iter(samples.iter().map(|it| [&it["scope"], &it["cpus"]])))
+    };
+    assert_eq!(scopes("--per-cache=L2"), json!([["S0-D0-L2-ID0", 2]]));
+    assert_eq!(scopes("--per-cache=L3"), json!([["S0-D0-L3-ID-1", 1], ["S0-D0-L3-ID1", 1]]));
+    assert_eq!(scopes("--per-cache"), json!([["S0-D0-L2-ID0", 1], ["S0-D0-L3-ID1", 1]]));
+    assert_eq!(scopes("--per-cluster"), json!([["S0-D0-CLS-1", 1], ["S0-D0-CLS8", 1]]));
+}
+
+#[test]
 fn a_cpu_term_counts_only_there_and_is_not_scaled_up() {
     if !can_count("-e page-faults:u") {
         return;

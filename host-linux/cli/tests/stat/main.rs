@@ -7,11 +7,15 @@ mod cgroups;
 mod commands;
 #[path = "../common/mod.rs"]
 mod common;
+mod control;
 mod doctor;
 mod ends;
 mod failures;
 mod machines;
 mod output_file;
+mod perf;
+mod perf_formats;
+mod perf_options;
 mod privileges;
 mod reports;
 

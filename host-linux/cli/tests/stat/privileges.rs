@@ -144,6 +144,22 @@ fn formats_for_scripts_tell_of_a_drop_and_of_nothing_ordinary() {
 }
 
 #[test]
+fn a_drop_during_a_pause_takes_nothing_from_the_counts_and_one_before_it_does() {
+    let Some(folder) = shells() else { return };
+    Command::new("mkfifo").args(["-m666", "c", "a"]).current_dir(&folder).assert().success();
+    let [on, off] = ["enable", "disable"].map(|order| format!("echo {order} >c; read answer <a"));
+    let sample = |script: String| {
+        let args = format!("{STAT} -e faults --control fifo:c,a -- sh -c '{script}'");
+        samples(&mut as_user(&folder, &args)).remove(0)
+    };
+    let paused = sample(format!("{off}; hidden/sh -c :; {on}; {off}; hidden/sh -c :; :"));
+    assert!(paused["counts"][0]["value"].is_number(), "{paused}");
+    if children_are_watched() {
+        assert_dropped(&sample(format!("hidden/sh -c :; {off}; {on}")));
+    }
+}
+
+#[test]
 fn a_clock_is_not_said_to_be_of_user_space() {
     let Some(folder) = shells() else { return };
     let args = format!("{STAT} -e task-clock,cpu-clock -- true");

@@ -7,6 +7,7 @@ mod healthy;
 mod hypervisor;
 mod papi;
 mod perf;
+mod perf_options;
 mod reports;
 mod surveys;
 mod trust;
@@ -31,6 +32,7 @@ pub fn cases() -> Vec<Case> {
         features::cases(),
         hypervisor::cases(),
         papi::cases(),
+        perf_options::cases(),
         reports::cases(),
         surveys::cases(),
         trust::cases(),

@@ -66,7 +66,11 @@ impl OutputArgs {
             format => Writer::new(out, format, run, delivery.live),
         };
         let is_on_stderr = self.output.is_none() && delivery.stream == Stream::Stderr;
-        let aside = Aside::new(self.format, perf, run, is_on_stderr);
+        let mut aside = Aside::new(self.format, perf, run, is_on_stderr);
+        if delivery.live && perf.metric_only {
+            // The notes would otherwise come between the first two intervals.
+            aside.write(Doubts::take_new);
+        }
         let page = self.html.clone().map(|path| (path, History::new(run)));
         Ok(SampleWriter { writer, aside, live: delivery.live, page })
     }

@@ -15,6 +15,7 @@ type Metrics = BTreeMap<String, f64>;
 /// difference of two, and perf rounds to one decimal.
 const TOP_DOWN_TOLERANCE: f64 = 2.0 * 100.0 / 255.0 + 0.05;
 
+/// Exact counts are of `workload`: perf adds to the environment, which other programs read.
 pub fn cases() -> Vec<Case> {
     let [server, hybrid] = ["sapphirerapids", HYBRID].map(|cpu| {
         Boot::new(90, move || {
@@ -46,10 +47,10 @@ pub fn cases() -> Vec<Case> {
         beside_perf(
             &server,
             "-x ';' --all-user -e instructions,branches",
-            "true",
+            "workload",
             counts_agree(0.001),
         ),
-        // Every byte takes two system calls, which far outweigh each tool's own exec.
+        // Each byte takes two system calls, which far outweigh each tool's own exec.
         beside_perf(
             &server,
             "-x ';' --all-kernel -e instructions,branches",
@@ -58,8 +59,8 @@ pub fn cases() -> Vec<Case> {
         ),
         beside_perf(
             &server,
-            "-x ';' --metric-only -M tma_retiring -a --per-core -I 600000 --summary",
-            "true",
+            "-x ';' --metric-only -M tma_retiring -a --per-core -I 50 --interval-count 1 --summary",
+            "sleep 0.2",
             same_forms,
         ),
         beside_perf(&server, "-x ';' -a --per-thread -e instructions", "true", |perfs, ours| {
@@ -74,7 +75,7 @@ pub fn cases() -> Vec<Case> {
     for (cpu, core_type) in [(0, "core"), (1, "atom")] {
         let options = format!("-x ';' --cputype {core_type} -e instructions:u,branches:u");
         // The command starts on its CPU, so that all of it runs there.
-        let script = format!("taskset -pc {cpu} $$ >/dev/null; {}", script(&options, "true"));
+        let script = format!("taskset -pc {cpu} $$ >/dev/null; {}", script(&options, "workload"));
         cases.push(case(&hybrid, &options, script, counts_agree(0.001)));
     }
     cases.push(beside_perf(

@@ -202,7 +202,7 @@ fn a_caveat_among_objects_is_an_object() {
     if can_count("-e task-clock") {
         let ran = ours("stat -j -e task-clock:u true");
         let objects = ran.err().lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-        assert!(objects.last().unwrap()["caveat"].as_str().unwrap().starts_with("task-clock:u"));
+        assert!(objects.collect_vec()[1]["caveat"].as_str().unwrap().starts_with("task-clock:u"));
         run("eval - --format json", ran.err()).stderr("");
     }
 }

@@ -64,6 +64,7 @@ mod readings;
 mod regions;
 mod request;
 mod resolve;
+mod restrictions;
 mod runs;
 mod samples;
 mod stat;

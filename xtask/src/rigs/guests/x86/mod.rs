@@ -8,6 +8,7 @@ mod healthy;
 mod hypervisor;
 mod papi;
 mod perf;
+mod perf_options;
 mod reports;
 mod surveys;
 mod threads;
@@ -34,6 +35,7 @@ pub fn cases() -> Vec<Case> {
         features::cases(),
         hypervisor::cases(),
         papi::cases(),
+        perf_options::cases(),
         reports::cases(),
         surveys::cases(),
         threads::cases(),

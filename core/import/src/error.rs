@@ -67,6 +67,45 @@ pub enum Error {
     /// This identity has no stepping, and the model's steppings have different catalogs.
     #[error("the stepping decides the catalog of {0}: add it, as in {0}-4")]
     NoStepping(Identity),
+    /// Arm's files have several revisions of the core of this name.
+    #[error("the revision decides the formulas of {name}: give its MIDR, or one of {}", revisions.join(", "))]
+    #[non_exhaustive]
+    NoRevision {
+        /// The core's name.
+        name: String,
+        /// The same with each revision.
+        revisions: Vec<String>,
+    },
+    /// The store's folder cannot be read.
+    #[error("cannot read the added catalogs in {}: {cause}", path.display())]
+    #[non_exhaustive]
+    Store {
+        /// The folder.
+        path: PathBuf,
+        /// What is wrong.
+        cause: String,
+    },
+    /// A catalog in the store cannot be used.
+    #[error(
+        "the added catalog `{name}` is damaged: {cause} (add it again, or run `truecount catalog remove {name}`)"
+    )]
+    #[non_exhaustive]
+    Damaged {
+        /// Its name.
+        name: String,
+        /// What is wrong.
+        cause: String,
+    },
+    /// What was asked for is spread over two added catalogs.
+    #[error(
+        "`{}` is in the added catalog `{}` and `{}` is in `{}`, but two vendors' catalogs are not mixed: ask for them separately",
+        names[0].0, names[0].1, names[1].0, names[1].1
+    )]
+    #[non_exhaustive]
+    TwoCatalogs {
+        /// For each, a name that the other lacks, and its own name.
+        names: Box<[(String, String); 2]>,
+    },
     /// No metric or group has the name.
     #[error("unknown metric or group `{name}`{}", offer(nearest))]
     #[non_exhaustive]
@@ -133,6 +172,16 @@ pub enum Error {
         /// Known names like an unknown one.
         nearest: Vec<String>,
     },
+}
+
+impl Error {
+    /// The message, followed by that of the system's error if there is one.
+    pub(crate) fn with_causes(&self) -> String {
+        match self {
+            Self::Read { source, .. } => format!("{self}: {source}"),
+            _ => self.to_string(),
+        }
+    }
 }
 
 /// A record or file that was left out while the rest was loaded.

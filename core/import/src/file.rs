@@ -10,7 +10,7 @@ use crate::Error;
 
 pub(crate) const MAX_MIB: u64 = 64;
 
-fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+pub(crate) fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
     |source| Error::Read { path: path.into(), source }
 }
 

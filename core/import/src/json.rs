@@ -12,6 +12,7 @@ use serde_json::value::RawValue;
 use crate::Error;
 use crate::record::Broken;
 use crate::suggest::shortened;
+use crate::telemetry::{self, Specification};
 
 /// The records of a well-formed file, still as text.
 pub(crate) enum Document<'a> {
@@ -20,21 +21,29 @@ pub(crate) enum Document<'a> {
     PerfmonMetrics(Vec<&'a RawValue>),
     /// perfmon's retirement latencies, by event.
     Latencies(Vec<(String, &'a RawValue)>),
+    /// The output of `perf list -j`.
+    PerfList(Vec<&'a RawValue>),
+    Telemetry(Specification<'a>),
+}
+
+/// The file's one value, if it is well-formed.
+pub(crate) fn whole<'a>(text: &'a str, path: &Path) -> Result<&'a RawValue, Error> {
+    serde_json::from_str(text).map_err(|error| {
+        let mut cause =
+            if text.trim().is_empty() { "it is empty".into() } else { error.to_string() };
+        if cause.starts_with("invalid escape") {
+            cause += r" (in JSON, write \\ for a backslash)";
+        }
+        Error::Syntax { path: path.into(), cause }
+    })
 }
 
 impl<'a> Document<'a> {
     pub fn parse(text: &'a str, path: &Path) -> Result<Self, Error> {
         let syntax = |cause| Error::Syntax { path: path.into(), cause };
-        let whole: &RawValue = serde_json::from_str(text).map_err(|error| {
-            let mut cause =
-                if text.trim().is_empty() { "it is empty".into() } else { error.to_string() };
-            if cause.starts_with("invalid escape") {
-                cause += r" (in JSON, write \\ for a backslash)";
-            }
-            syntax(cause)
-        })?;
+        let whole = whole(text, path)?;
         let members = members(whole);
-        let get = |wanted| members.iter().find(|(key, _)| key == wanted).map(|&(_, value)| value);
+        let get = |wanted| member(&members, wanted);
         if get("EventName").or(get("MetricName")).is_some() {
             return Ok(Self::Records(vec![whole]));
         }
@@ -44,9 +53,26 @@ impl<'a> Document<'a> {
         Ok(match (get("Metrics"), latencies) {
             (Some(metrics), _) => Self::PerfmonMetrics(items(metrics)),
             (None, Some(latencies)) => Self::Latencies(latencies),
-            (None, None) => Self::Records(items(get("Events").unwrap_or(whole))),
+            _ if get(telemetry::PRODUCT).is_some() => {
+                Self::Telemetry(Specification::new(whole).map_err(syntax)?)
+            }
+            (None, None) => match items(get("Events").unwrap_or(whole)) {
+                records if records.first().is_some_and(|it| is_perfs(it)) => {
+                    Self::PerfList(records)
+                }
+                records => Self::Records(records),
+            },
         })
     }
+}
+
+/// perf lists its events first, with keys that no vendor's file has.
+fn is_perfs(record: &RawValue) -> bool {
+    members(record).iter().any(|(key, _)| key == "EventType" || key == "Encoding")
+}
+
+pub(crate) fn member<'a>(members: &[(String, &'a RawValue)], wanted: &str) -> Option<&'a RawValue> {
+    members.iter().find(|(key, _)| key == wanted).map(|&(_, value)| value)
 }
 
 /// Parses one record. Of a repeated key it keeps the last value, so call [`check_repeats`] too.
@@ -73,7 +99,7 @@ fn items(list: &RawValue) -> Vec<&RawValue> {
 }
 
 /// The keys and values of an object, with any repeats. Anything else has none.
-fn members(object: &RawValue) -> Vec<(String, &RawValue)> {
+pub(crate) fn members(object: &RawValue) -> Vec<(String, &RawValue)> {
     let object = Some(object.get()).filter(|text| text.starts_with('{'));
     object.and_then(|text| serde_json::from_str::<Members<'_>>(text).ok()).unwrap_or_default().0
 }

@@ -2,8 +2,9 @@
 //!
 //! | Step | Type |
 //! |---|---|
-//! | Read Linux's `pmu-events` JSON, for x86 and arm64, or Intel's `perfmon` JSON | [`Library`] |
+//! | Read Linux's `pmu-events` JSON, Intel's `perfmon`, Arm's telemetry or `perf list -j` | [`Library`] |
 //! | Lay those files over a CPU's built-in catalogs, and resolve event specs | [`Sources`] |
+//! | Use the catalogs of `truecount catalog add` | [`Sources::with_added`], [`store`] |
 //! | Choose metrics, as `-M`, `--expr` and `--set` do | [`MetricRequest`], [`Selection`] |
 //! | Compile them for a machine, a recording or firmware | [`Environment`], [`MetricSet`] |
 //! | Write them as Rust or C, perhaps from a `build.rs` | [`generate::Build`] |
@@ -32,14 +33,18 @@ mod library;
 mod metric;
 mod mistake;
 mod needs;
+mod origin;
 mod pattern;
+mod perf_list;
 mod perfmon;
 mod record;
 mod request;
 mod selection;
 mod sources;
 mod standard;
+pub mod store;
 mod suggest;
+mod telemetry;
 mod tree;
 mod uncore;
 
@@ -49,6 +54,7 @@ pub use error::{Error, Omission};
 pub use event::{Encoding, VendorEvent};
 pub use library::Library;
 pub use mistake::Mistake;
+pub use origin::Origin;
 pub use pattern::CpuPattern;
 pub use request::MetricRequest;
 pub use selection::Selection;

@@ -12,9 +12,11 @@ use truecount_core::metric::Metric;
 use crate::event::Setting;
 use crate::json::{self, Document};
 use crate::metric::{OwnedMetric, link_parents};
+use crate::perf_list::PerfList;
 use crate::perfmon::MetricFile;
 use crate::record::{Broken, Record};
 use crate::standard::{self, Standard};
+use crate::telemetry::{self, Specification};
 use crate::tree::{self, Processors};
 use crate::{Error, Omission, VendorEvent, file, suggest};
 
@@ -25,7 +27,8 @@ const OTHER_RECORDS: [&str; 4] =
 /// How many of one file's broken records are named.
 const MAX_NAMED_OMISSIONS: usize = 100;
 
-/// Events and metrics loaded from Linux's `pmu-events` files or Intel's `perfmon` files.
+/// Events and metrics loaded from Linux's `pmu-events`, Intel's `perfmon`, Arm's telemetry
+/// specifications or the output of `perf list -j`.
 ///
 /// Of two with one name and PMU, the one loaded first wins.
 #[derive(Debug, Default)]
@@ -93,9 +96,10 @@ impl Library {
         setting: Setting<'_>,
     ) -> Result<(), Error> {
         let text = file::text(path)?;
-        let (formulas, formula_bytes, broken) = Default::default();
+        let (formulas, formula_bytes, broken, names) = Default::default();
         let first_event = self.events.len();
-        let file = File { library: self, path, first_event, formulas, formula_bytes, broken };
+        let mut file =
+            File { library: self, path, first_event, formulas, formula_bytes, broken, names };
         match Document::parse(&text, path)? {
             Document::Records(records) => {
                 file.read(records, |file, _, record| match record.has(standard::REFERENCE) {
@@ -116,10 +120,81 @@ impl Library {
                     Ok(())
                 })
             }
+            Document::PerfList(records) => {
+                let (list, mut has_unitless) = (PerfList::new(&records), false);
+                file.read(records, |file, _, record| {
+                    if !record.has("MetricName") {
+                        let event = list.event(record, setting)?;
+                        return event.map_or(Ok(()), |event| file.add_event(event, None));
+                    }
+                    if list.is_hybrid() && !record.has("Unit") {
+                        has_unitless = true;
+                        return Ok(());
+                    }
+                    let mut metric = OwnedMetric::read(record)?;
+                    // perf lists a metric that has no group under one of these.
+                    if metric.groups == metric.name || metric.groups == "No_group" {
+                        metric.groups.clear();
+                    }
+                    file.add_metric(metric, String::new())
+                })?;
+                let lacks = match has_unitless {
+                    true => {
+                        "its metrics are left out, since this perf does not say which core type each is for"
+                    }
+                    false => {
+                        "perf lists a metric that several core types have for only one of them"
+                    }
+                };
+                if list.is_hybrid() {
+                    self.omit(path, format!("{lacks}. Linux's pmu-events folder has them all"));
+                }
+                Ok(())
+            }
+            Document::Telemetry(Specification { events, metrics, outline }) => {
+                let first_metric = events.len();
+                let records;
+                (file.names, records) = events.into_iter().chain(metrics).unzip();
+                file.read(records, |file, position, record| {
+                    let name = &file.names[position];
+                    if position >= first_metric {
+                        return file.add_metric(outline.metric(name, record)?, String::new());
+                    }
+                    telemetry::event(name, record)?.map_or(Ok(()), |it| file.add_event(it, None))
+                })
+            }
         }
     }
 
-    fn omit(&mut self, path: &Path, what: String) {
+    /// Adds another library's events, and perhaps its metrics. Its omissions were shown when its
+    /// catalog was added.
+    pub(crate) fn append(&mut self, other: Self, with_metrics: bool) {
+        for event in other.events {
+            self.add_event(event);
+        }
+        for (pmu, means) in other.latencies {
+            let known = self.latencies.entry(pmu).or_default();
+            means.into_iter().for_each(|(name, mean)| _ = known.entry(name).or_insert(mean));
+        }
+        self.metrics.extend(other.metrics.into_iter().filter(|_| with_metrics));
+    }
+
+    /// Gives the position of the earlier event of that name and PMU, if it has another code.
+    fn add_event(&mut self, event: VendorEvent) -> Option<usize> {
+        let Self { events, by_name, known, .. } = self;
+        let name = event.name.to_lowercase();
+        let first = *known
+            .entry([name.clone(), event.pmu.clone(), event.compat.clone()])
+            .or_insert(events.len());
+        if first < events.len() {
+            return Some(first).filter(|&first| events[first].encoding != event.encoding);
+        }
+        by_name.entry(name).or_default().push(first);
+        events.push(event);
+        None
+    }
+
+    pub(crate) fn omit(&mut self, path: &Path, what: String) {
         self.omissions.push(Omission { path: path.into(), what });
     }
 
@@ -192,6 +267,8 @@ struct File<'a> {
     formulas: HashMap<[String; 3], usize>,
     formula_bytes: usize,
     broken: usize,
+    /// The records' names, where those are keys outside them.
+    names: Vec<String>,
 }
 
 impl File<'_> {
@@ -225,6 +302,7 @@ impl File<'_> {
         self.broken += 1;
         if self.broken <= MAX_NAMED_OMISSIONS {
             let name = ["EventName", "MetricName"].iter().find_map(|key| record.get(key)?.as_str());
+            let name = name.or(self.names.get(position).map(String::as_str));
             let name =
                 name.map(|name| format!(" ({})", suggest::shortened(name))).unwrap_or_default();
             self.library
@@ -252,15 +330,7 @@ impl File<'_> {
         if let Some(pmu) = CorePmu::from_name(&event.pmu) {
             self.add_latency(&event.name, pmu, latency);
         }
-        let Library { events, by_name, known, .. } = self.library;
-        let name = event.name.to_lowercase();
-        let first = *known
-            .entry([name.clone(), event.pmu.clone(), event.compat.clone()])
-            .or_insert(events.len());
-        if first == events.len() {
-            by_name.entry(name).or_default().push(first);
-            events.push(event);
-        } else if first >= self.first_event && events[first].encoding != event.encoding {
+        if self.library.add_event(event).is_some_and(|first| first >= self.first_event) {
             return Err("an earlier record has that name, with another code".into());
         }
         Ok(())
@@ -272,11 +342,17 @@ impl File<'_> {
             .formulas
             .entry([metric.name.clone(), metric.pmu.clone(), compat])
             .or_insert(metrics.len());
-        if metrics.get(first).is_some_and(|first| first.formula != metric.formula) {
-            return Err("an earlier record has that name, with another formula".into());
+        match metrics.get_mut(first) {
+            Some(first) if first.formula != metric.formula => {
+                return Err("an earlier record has that name, with another formula".into());
+            }
+            // perf lists a metric once for each of its groups.
+            Some(first) => first.join_groups(&metric),
+            None => {
+                self.formula_bytes += metric.formula.len() + metric.threshold.len();
+                metrics.push(metric);
+            }
         }
-        self.formula_bytes += metric.formula.len() + metric.threshold.len();
-        metrics.push(metric);
         Ok(())
     }
 

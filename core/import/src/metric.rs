@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use truecount_core::metric::Metric;
 
+use crate::perf_list::DEFAULT_CORE;
 use crate::record::{Broken, Record};
 
 const OPTIONAL_KEYS: [&str; 3] = ["MetricThreshold", "ScaleUnit", "MetricGroup"];
@@ -17,6 +18,7 @@ pub(crate) struct OwnedMetric {
     pub scale_unit: String,
     pub groups: String,
     pub pmu: String,
+    pub title: String,
     pub description: String,
     pub parent: String,
     pub sample_next: String,
@@ -34,7 +36,8 @@ impl OwnedMetric {
             threshold: record.text("MetricThreshold")?,
             scale_unit: record.text("ScaleUnit")?,
             groups: record.text("MetricGroup")?,
-            pmu: record.text("Unit")?,
+            pmu: Some(record.text("Unit")?).filter(|pmu| pmu != DEFAULT_CORE).unwrap_or_default(),
+            title: String::new(),
             parent: String::new(),
             sample_next: events_to_sample(listed.trim_end_matches('.')),
             description,
@@ -58,12 +61,21 @@ impl OwnedMetric {
             .then(|| format!("MetricThreshold should be a formula, as in `{name} > {threshold}`"))
     }
 
+    /// Adds the groups of another record of the same metric.
+    pub fn join_groups(&mut self, other: &Self) {
+        let separator = if self.groups.is_empty() { "" } else { ";" };
+        if !other.groups.is_empty() && other.groups != self.groups {
+            self.groups.extend([separator, &other.groups]);
+        }
+    }
+
     pub fn borrowed(&self) -> Metric<'_> {
         let mut metric = Metric::new(&self.name, &self.formula);
         metric.threshold = &self.threshold;
         metric.scale_unit = &self.scale_unit;
         metric.groups = &self.groups;
         metric.pmu = &self.pmu;
+        metric.title = &self.title;
         metric.description = &self.description;
         metric.parent = &self.parent;
         metric.sample_next = &self.sample_next;

@@ -5,7 +5,7 @@ use regex_lite::Regex;
 use crate::record::parse_number;
 
 /// The bits of an Arm MIDR that hold the variant and the revision.
-const MIDR_VERSION: u64 = 0xf << 20 | 0xf;
+pub(crate) const MIDR_VERSION: u64 = 0xf << 20 | 0xf;
 
 /// A set of processors: a POSIX pattern over x86 identities, or an Arm MIDR.
 #[derive(Clone, Debug)]

@@ -87,6 +87,13 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// The texts of a list field.
+    pub fn texts(self, key: &str) -> Result<Vec<String>, Broken> {
+        let list = self.0.get(key).filter(|list| !list.is_null()).cloned();
+        let texts = list.map(serde_json::from_value).transpose();
+        Ok(texts.map_err(|_| format!("{key} should be a list of names"))?.unwrap_or_default())
+    }
+
     /// The longer description, or else the brief one.
     pub fn description(self) -> Result<String, Broken> {
         let long = self.text("PublicDescription")?;

@@ -55,6 +55,20 @@ impl<'a> MetricRequest<'a> {
         self.names.is_empty() && self.formulas.is_empty() && !self.server_only
     }
 
+    pub(crate) fn is_server_only(&self) -> bool {
+        self.server_only
+    }
+
+    /// The metrics and groups that it names.
+    pub(crate) fn words(&self) -> impl Iterator<Item = &'a str> {
+        self.names.iter().copied()
+    }
+
+    /// What the user's own formulas name, as written.
+    pub(crate) fn operands(&self) -> impl Iterator<Item = &'a str> {
+        self.formulas.iter().flat_map(Metric::operands)
+    }
+
     /// Chooses among a CPU's metrics. If no CPU is known, each of the `recorded` core types gets
     /// the portable ones.
     pub fn select(

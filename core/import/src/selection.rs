@@ -18,6 +18,10 @@ pub struct Selection<'a> {
     pub(crate) sources: &'a Sources,
     definitions: Vec<Metric<'a>>,
     loaded: Range<usize>,
+    /// The start of `loaded` that the caller gave. The rest is from added catalogs.
+    given: Range<usize>,
+    /// The built-in metrics whose names an added catalog has taken.
+    replaced: Vec<Metric<'a>>,
     chosen: Vec<usize>,
     /// The definitions that were asked for by their own names, and not with others.
     named: HashSet<usize>,
@@ -68,9 +72,14 @@ impl<'a> Selection<'a> {
         }
         let mut definitions = Vec::new();
         add_layer(&mut definitions, own.iter().copied());
-        let loaded = defined.iter().copied().chain(sources.library().metrics());
-        let loaded = add_layer(&mut definitions, loaded.filter_map(|it| sources.adopt(it)));
+        let mut files = sources.library().metrics();
+        let given = defined.iter().copied().chain(files.by_ref().take(sources.given_metrics));
+        let given = add_layer(&mut definitions, given.filter_map(|it| sources.adopt(it)));
+        let added = add_layer(&mut definitions, files.filter_map(|it| sources.adopt(it)));
         let built_in = cores.iter().flat_map(builtin::metrics);
+        let is_replaced = |it: &Metric<'_>| added.clone().any(|at| definitions[at].name == it.name);
+        let replaced = cores.iter().flat_map(builtin::metrics).filter(is_replaced).collect();
+        let loaded = given.start..added.end;
         add_layer(&mut definitions, built_in.filter_map(|it| sources.adopt(it)));
 
         let own_operands = own.iter().flat_map(Metric::operands).map(unescape).collect();
@@ -79,6 +88,8 @@ impl<'a> Selection<'a> {
             sources,
             definitions,
             loaded,
+            given,
+            replaced,
             chosen,
             named,
             own_operands,
@@ -124,7 +135,7 @@ impl<'a> Selection<'a> {
         self.chosen.iter().copied().filter(is_named).collect()
     }
 
-    fn built_in(&self) -> Range<usize> {
+    pub(crate) fn built_in(&self) -> Range<usize> {
         self.loaded.end..self.definitions.len()
     }
 
@@ -134,8 +145,8 @@ impl<'a> Selection<'a> {
     }
 
     /// Chooses a metric or a group, in any case. A word that the caller's or the files'
-    /// definitions know chooses no built-in one. `all` is every metric of the files, or else
-    /// every built-in one.
+    /// definitions know chooses no built-in one. `all` is every metric of the caller's files,
+    /// or else of the added catalogs, or else every built-in one.
     pub fn choose(&mut self, word: &str) -> Result<(), Error> {
         if word.eq_ignore_ascii_case("all") {
             let library = self.sources.library();
@@ -145,7 +156,8 @@ impl<'a> Selection<'a> {
             {
                 return Err(Error::NothingLoaded);
             }
-            self.add(if self.loaded.is_empty() { self.built_in() } else { self.loaded.clone() });
+            let layers = [self.given.clone(), self.loaded.clone(), self.built_in()];
+            self.add(layers.into_iter().find(|layer| !layer.is_empty()).unwrap_or_default());
             return Ok(());
         }
         for layer in [0..self.loaded.end, self.built_in()] {
@@ -161,6 +173,7 @@ impl<'a> Selection<'a> {
                         &self.definitions[self.built_in()],
                         metrics,
                     ));
+                    self.add(self.replacements_in(word));
                 }
                 self.add(found);
                 return Ok(());
@@ -169,6 +182,13 @@ impl<'a> Selection<'a> {
         let names = self.definitions.iter().flat_map(|metric| metric.groups().chain([metric.name]));
         let nearest = suggest::nearest(word, names.map(String::from));
         Err(Error::UnknownMetric { name: suggest::shortened(word), nearest })
+    }
+
+    /// The metrics of added catalogs that stand in for members of a built-in group.
+    fn replacements_in(&self, group: &str) -> Vec<usize> {
+        let members = self.replaced.iter().filter(|metric| metric.is_selected_by(group));
+        let names: HashSet<_> = members.map(|metric| metric.name).collect();
+        self.loaded.clone().filter(|&at| names.contains(self.definitions[at].name)).collect()
     }
 
     /// Chooses the caller's own definitions.

@@ -8,7 +8,7 @@ use truecount_core::event::{CorePmu, Event, EventError, Spec};
 use truecount_core::metric::Metric;
 
 use crate::library::is_either;
-use crate::{CoreTypes, CpuPattern, Error, Library, VendorEvent, pattern, suggest, tree};
+use crate::{CoreTypes, CpuPattern, Error, Library, Origin, VendorEvent, pattern, suggest, tree};
 
 /// A CPU's built-in catalogs, with any vendor files laid over them.
 #[derive(Debug)]
@@ -16,8 +16,14 @@ pub struct Sources {
     /// An x86 identity, an Arm MIDR or a catalog's name.
     cpu: Option<String>,
     cores: Vec<Catalog>,
-    library: Library,
+    pub(crate) library: Library,
+    /// The files that the caller gave.
     pub(crate) paths: Vec<PathBuf>,
+    /// How many of the library's metrics are from those files. The rest are from the store.
+    pub(crate) given_metrics: usize,
+    pub(crate) origins: Vec<Origin>,
+    /// The events of added catalogs that were not needed, to suggest for a misspelt one.
+    pub(crate) unloaded_names: Vec<String>,
     /// Whether it stands for one core type of a hybrid CPU, as though that were the whole CPU.
     is_one_core_type: bool,
 }
@@ -48,8 +54,17 @@ impl Sources {
         }
         let mut library = Library::default();
         paths.iter().try_for_each(|path| library.load(path, cpu))?;
-        let paths = paths.iter().map(|path| path.as_ref().into()).collect();
-        Ok(Self { cpu: cpu.map(String::from), cores, library, paths, is_one_core_type: false })
+        let given_metrics = library.metrics().len();
+        Ok(Self {
+            cpu: cpu.map(String::from),
+            cores,
+            given_metrics,
+            library,
+            paths: paths.iter().map(|path| path.as_ref().into()).collect(),
+            origins: paths.iter().map(|path| Origin::of(path.as_ref())).collect(),
+            unloaded_names: Vec::new(),
+            is_one_core_type: false,
+        })
     }
 
     /// One for each core type of a named CPU.
@@ -93,6 +108,11 @@ impl Sources {
     /// What the files gave.
     pub fn library(&self) -> &Library {
         &self.library
+    }
+
+    /// Where those files came from, in the order of their precedence.
+    pub fn origins(&self) -> &[Origin] {
+        &self.origins
     }
 
     /// Whether the CPU matches a pattern of `strcmp_cpuid_str`. `None` if it is unknown, or if
@@ -158,11 +178,12 @@ impl Sources {
         Error::NoMatch { pattern: suggest::shortened(pattern), nearest }
     }
 
-    fn names(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn names(&self) -> impl Iterator<Item = String> {
         // A CPU whose PMU a hypervisor hides lists no `cycles`, but that is still the name to suggest.
         let catalogs = self.cores.iter().chain([&Catalog::PORTABLE]);
         let built_in = catalogs.flat_map(Catalog::events).map(|(name, _)| name.to_string());
-        built_in.chain(self.library.events().iter().map(|event| event.name.clone()))
+        let loaded = self.library.events().iter().map(|event| &event.name);
+        built_in.chain(loaded.chain(&self.unloaded_names).cloned())
     }
 
     /// Adds to an error the list of events that it is in, and the nearest known names.

@@ -6,11 +6,14 @@ use truecount_core::catalog::Catalog;
 use truecount_core::cpu::Identity;
 use truecount_core::event::CorePmu;
 
+use crate::pattern::MIDR_VERSION;
+use crate::telemetry::tree::{Product, Tree};
 use crate::{CpuPattern, Error, file};
 
-const MAPFILE: &str = "mapfile.csv";
-/// Where the folders of architectures lie below the root of Linux's `pmu-events`.
-const ARCHITECTURES: [&str; 5] = ["", "x86", "arm64", "arch/x86", "arch/arm64"];
+pub(crate) const MAPFILE: &str = "mapfile.csv";
+/// Where the folders of architectures lie below a Linux checkout, or below a folder on the way.
+const ARCH_FOLDERS: [&str; 4] = ["", "arch", "pmu-events/arch", "tools/perf/pmu-events/arch"];
+const ARCHITECTURES: [&str; 2] = ["x86", "arm64"];
 /// The kinds of file in perfmon's mapfile that hold events, metrics or latencies.
 const PERFMON_KINDS: [&str; 6] =
     ["core", "hybridcore", "uncore", "uncore experimental", "metrics", "retire latency"];
@@ -39,11 +42,32 @@ impl Source {
 }
 
 fn roots(tree: &Path) -> impl Iterator<Item = PathBuf> {
-    ARCHITECTURES.iter().map(|folder| tree.join(folder)).filter(|root| root.join(MAPFILE).is_file())
+    let below = ARCH_FOLDERS.map(|folder| ARCHITECTURES.map(|name| tree.join(folder).join(name)));
+    let all = [tree.to_owned()].into_iter().chain(below.into_iter().flatten());
+    all.filter(|root| root.join(MAPFILE).is_file())
 }
 
 pub(crate) fn is_tree(path: &Path) -> bool {
-    roots(path).next().is_some()
+    roots(path).next().is_some() || Tree::at(path).is_some()
+}
+
+/// Every file that a tree with mapfiles has for any CPU, with the mapfiles and the files beside them.
+pub(crate) fn mapped_files(tree: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut files = Vec::new();
+    for root in roots(tree) {
+        files.push(root.join(MAPFILE));
+        files.extend(file::json_files_in(&root)?);
+        for row in mapfile(&root)? {
+            let [target, kind] = [2, 3].map(|column| row.get(column).unwrap_or(""));
+            let path = root.join(target.trim_start_matches('/'));
+            if path.is_dir() && !target.is_empty() {
+                files.extend(folder_sources(&path)?.into_iter().map(|source| source.path));
+            } else if PERFMON_KINDS.contains(&kind) && path.symlink_metadata().is_ok() {
+                files.push(path);
+            }
+        }
+    }
+    Ok(files)
 }
 
 /// The files to load. Some that a mapfile lists may be missing, but not all.
@@ -51,10 +75,15 @@ pub(crate) fn sources(path: &Path, cpu: Option<&str>) -> Result<Vec<Source>, Err
     if !path.is_dir() {
         return Ok(vec![Source::by_name(path.into())]);
     }
-    if !is_tree(path) {
+    let has_mapfile = roots(path).next().is_some();
+    let of_arm = if has_mapfile { None } else { Tree::at(path) };
+    if !has_mapfile && of_arm.is_none() {
         return folder_sources(path);
     }
     let cpu = cpu.ok_or_else(|| Error::NoCpu(path.into()))?;
+    if let Some(path) = of_arm.map(|tree| tree.choose(cpu)).transpose()?.flatten() {
+        return Ok(vec![Source { path, pmu: CorePmu::Cpu }]);
+    }
     for root in roots(path) {
         let sources = mapped_sources(&root, cpu)?;
         if sources.iter().any(|source| source.path.exists()) {
@@ -64,7 +93,7 @@ pub(crate) fn sources(path: &Path, cpu: Option<&str>) -> Result<Vec<Source>, Err
     Err(Error::NotInTree { path: path.into(), cpu: cpu.into() })
 }
 
-fn folder_sources(folder: &Path) -> Result<Vec<Source>, Error> {
+pub(crate) fn folder_sources(folder: &Path) -> Result<Vec<Source>, Error> {
     let mut files = file::json_files_in(folder)?;
     for below in ["events", "metrics"].map(|name| folder.join(name)) {
         if below.is_dir() {
@@ -103,10 +132,16 @@ pub struct Processors {
 }
 
 impl Processors {
-    /// Goes by the mapfile above the file, or else by a folder with a built-in catalog's name.
+    /// Goes by what Arm's specification says, by the mapfile above the file, or else by a folder
+    /// with a built-in catalog's name.
     pub(crate) fn of(file: &Path) -> Option<Self> {
         let file = file.canonicalize().ok()?;
         let root = architecture_of(&file);
+        if let Some(Product { name, midr, .. }) =
+            root.is_none().then(|| Product::read(&file).ok()?).flatten()
+        {
+            return Some(Self { name, patterns: vec![format!("{:#x}", midr & !MIDR_VERSION)] });
+        }
         let rows = root.iter().flat_map(|root| {
             let lists_it = |row: &csv::StringRecord| {
                 let target = row.get(2).unwrap_or("").trim_start_matches('/');
@@ -164,6 +199,10 @@ fn mapped_sources(root: &Path, cpu: &str) -> Result<Vec<Source>, Error> {
         let target = root.join(target.trim_start_matches('/'));
         if target.is_dir() {
             return folder_sources(&target);
+        }
+        // The CPU's folder is missing. A later row with a wider pattern is for other CPUs.
+        if target.extension().is_none() {
+            break;
         }
         let pmu = match role {
             "Core" => CorePmu::Core,

@@ -58,6 +58,7 @@ impl MetricFile {
             },
             groups: groups.join(";"),
             pmu: if self.pmu == CorePmu::Cpu { String::new() } else { self.pmu.name().into() },
+            title: String::new(),
             description: record.description()?,
             sample_next: events_to_sample(&record.text("LocateWith")?),
             name,

@@ -3,8 +3,10 @@
 mod compile;
 mod generate;
 mod linux;
+mod perf_list;
 mod perfmon;
 mod selection;
+mod telemetry;
 
 use serde_json::Value;
 use tempfile::TempDir;

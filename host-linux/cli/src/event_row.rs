@@ -38,6 +38,9 @@ pub struct EventRow {
     /// `able` or `required`, where the vendor says so.
     pub precise: Option<&'static str>,
     pub description: Option<String>,
+    /// The added catalog that it is from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub catalog: Option<String>,
     /// The numbers of the vendor's errata for it.
     pub errata: Vec<String>,
     /// Why a hardware event has no counters, or another event no encoding.

@@ -18,7 +18,11 @@ use crate::status::Status;
 /// --cpu also takes several processors with commas between them, or `all`, and the tables pick one
 /// at run time. On any other, a vendor's events are absent. Generic and architectural events need
 /// no --cpu.
+///
+/// The code depends only on the command line: the catalogs of `truecount catalog add` are not used.
 #[derive(Debug, clap::Args)]
+#[command(mut_arg("no_added_catalogs", |arg| arg.hide(true)))]
+#[command(mut_arg("catalog", |arg| arg.help(CATALOG_HELP)))]
 pub struct Args {
     /// The language to write
     #[arg(long, value_enum)]
@@ -41,6 +45,9 @@ pub struct Args {
     catalogs: CatalogArgs,
 }
 
+const CATALOG_HELP: &str =
+    "A JSON file of metrics or events, one CPU's folder, or a vendor's tree; repeatable";
+
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Language {
     Rust,
@@ -61,8 +68,8 @@ pub fn run(args: Args) -> Result<Status> {
         }
         _ => {
             // The machine that generates the code is seldom the one that runs it.
-            let sources = args.catalogs.load(None)?;
-            let selection = request.select(&sources, &[]).map_err(with_advice)?;
+            let sources = args.catalogs.load_paths(None)?;
+            let selection = request.select(&sources, &[]).map_err(advise)?;
             let mut generator = Generator::new(&sources, &selection);
             generator = args.event.iter().fold(generator, |generator, list| generator.events(list));
             args.input.iter().fold(generator, |generator, name| generator.input(name)).compile()
@@ -72,7 +79,7 @@ pub fn run(args: Args) -> Result<Status> {
         Error::Event { .. } | Error::NoCounter(_) if args.catalogs.cpu.is_none() => {
             anyhow!("{error} (--cpu says which CPU is meant)")
         }
-        error => with_advice(error),
+        error => advise(error),
     })?;
     warn_of(tables.mistakes());
     let code = match (args.lang, args.prefix) {
@@ -82,4 +89,13 @@ pub fn run(args: Args) -> Result<Status> {
     };
     output::write_file(args.output.as_deref(), code.as_bytes())?;
     Ok(Status::Done)
+}
+
+fn advise(error: Error) -> anyhow::Error {
+    match error {
+        Error::UnknownMetric { .. } => anyhow!(
+            "{error} (name the processor with --cpu, and a vendor's files with --catalog: generate does not use added catalogs)"
+        ),
+        error => with_advice(error),
+    }
 }

@@ -1,18 +1,21 @@
 //! `truecount list`: looks up events, metrics, checks, workloads and CPUs.
 
+mod search;
+
 use std::collections::HashSet;
 
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use truecount_core::catalog::Catalog;
-use truecount_core::event::{CorePmu, Spec};
-use truecount_core::metric::Metric;
+use truecount_core::event::Spec;
 use truecount_import::Sources;
+use truecount_import::store::Wanted;
 use truecount_linux::{Machine, Resolver};
 use truecount_workloads::{Check, KnownWorkload};
 use wildmatch::WildMatch;
 
+use self::search::FoundMetric;
 use crate::event_row::{EventRow, cell, from_sysfs, hex};
 use crate::output::{ListingArgs, Table};
 use crate::sources::CatalogArgs;
@@ -24,7 +27,7 @@ pub struct Args {
     /// What to list
     #[arg(value_enum, ignore_case = true)]
     subject: Subject,
-    /// Part of a name, or of a metric's group, in any case; * and ? are wildcards
+    /// Part of a name, a metric's group or a description, in any case; * and ? are wildcards
     pattern: Option<String>,
     #[command(flatten)]
     catalogs: CatalogArgs,
@@ -42,35 +45,33 @@ enum Subject {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let pattern = format!("*{}*", args.pattern.unwrap_or_default());
-    let pattern = WildMatch::new_case_insensitive(&pattern);
+    let text = args.pattern.as_deref().unwrap_or_default();
+    let pattern = WildMatch::new_case_insensitive(&format!("*{text}*"));
     let machine = Machine::this();
-    let sources = args.catalogs.load(Some(&machine))?;
     let (json, table) = match args.subject {
         Subject::Events => {
+            let (sources, added) = args.catalogs.load_each(Some(&machine))?;
             let live = args.catalogs.cpu.is_none().then_some(&machine);
             let unloaded = unloaded_events(&sources, live);
-            let core_of = |pmu| sources.core(CorePmu::from_name(pmu).unwrap_or(CorePmu::Cpu));
-            let loaded = sources.library().events().iter().filter(|it| pattern.matches(&it.name));
-            let rows = loaded
-                .map(|event| EventRow::loaded(event, core_of(&event.pmu)))
-                .chain(unloaded.iter().filter(|row| pattern.matches(&row.name)).cloned());
-            args.output.print(&Listing("events", rows.clone()), &event_table(rows))?;
+            let found = search::events(&pattern, &sources, &unloaded, &added);
+            let rows = found.iter().map(|event| event.row(&sources));
+            let table = event_table(rows.clone(), !added.is_empty());
+            args.output.print(&Listing("events", rows), &table)?;
             return Ok(Status::Done);
         }
         Subject::Metrics => {
-            let selection = sources.metrics(&[]);
-            let metrics = selection.definitions().iter().filter(|metric| {
-                metric.groups().chain([metric.name]).any(|name| pattern.matches(name))
-            });
-            let listing = Listing("metrics", metrics.clone().map(metric_json));
-            args.output.print(&listing, &metric_table(metrics))?;
+            let (sources, added) = args.catalogs.load_each(Some(&machine))?;
+            let found = search::metrics(&pattern, text, &sources, &added);
+            let listing = Listing("metrics", found.iter().map(metric_json));
+            args.output.print(&listing, &metric_table(&found, !added.is_empty()))?;
             return Ok(Status::Done);
         }
         Subject::Checks => checks(&pattern),
         Subject::Workloads => workloads(&pattern),
         Subject::Cpus => cpus(&pattern),
     };
+    // These subjects need no catalog, but a wrong --cpu or --catalog is still refused.
+    args.catalogs.load(Some(&machine), &Wanted::default())?;
     args.output.print(&json, &table)?;
     Ok(Status::Done)
 }
@@ -116,11 +117,19 @@ fn unloaded_events(sources: &Sources, live: Option<&Machine>) -> Vec<EventRow> {
     rows
 }
 
-fn event_table(rows: impl Iterator<Item = EventRow>) -> Table {
-    let mut table =
-        Table::new(&["event", "pmu", "type", "config", "config1", "errata", "description"]);
+/// A row's cells, with that of its added catalog before the last if the table has such a column.
+fn with_catalog<T>(cells: impl IntoIterator<Item = T>, catalog: Option<T>) -> Vec<T> {
+    let mut cells = Vec::from_iter(cells);
+    let last = cells.pop();
+    cells.extend(catalog.into_iter().chain(last));
+    cells
+}
+
+fn event_table(rows: impl Iterator<Item = EventRow>, has_added: bool) -> Table {
+    let headings = ["event", "pmu", "type", "config", "config1", "errata", "description"];
+    let mut table = Table::new(&with_catalog(headings, has_added.then_some("catalog")));
     for row in rows {
-        table.row([
+        let cells = [
             row.name.clone(),
             row.pmu.clone(),
             cell(row.kind),
@@ -128,7 +137,8 @@ fn event_table(rows: impl Iterator<Item = EventRow>) -> Table {
             cell(row.config1.as_ref()),
             row.errata_cell(),
             first_sentence(row.description.as_deref().unwrap_or("")).into(),
-        ]);
+        ];
+        table.row(with_catalog(cells, has_added.then(|| cell(row.catalog))));
     }
     table
 }
@@ -137,18 +147,20 @@ fn first_sentence(text: &str) -> &str {
     text.split_once(". ").map_or(text, |(first, _)| first)
 }
 
-fn metric_table<'a>(metrics: impl Iterator<Item = &'a Metric<'a>>) -> Table {
-    let mut table = Table::new(&["metric", "pmu", "unit", "groups", "about"]);
-    for metric in metrics {
+fn metric_table(metrics: &[FoundMetric<'_>], has_added: bool) -> Table {
+    let headings = ["metric", "pmu", "unit", "groups", "about"];
+    let mut table = Table::new(&with_catalog(headings, has_added.then_some("catalog")));
+    for FoundMetric { metric, catalog } in metrics {
         let groups = Vec::from_iter(metric.groups()).join(",");
         let about =
             if metric.title.is_empty() { first_sentence(metric.description) } else { metric.title };
-        table.row([metric.name, metric.pmu, metric.scale_and_unit().1, &groups, about]);
+        let cells = [metric.name, metric.pmu, metric.scale_and_unit().1, &groups, about];
+        table.row(with_catalog(cells, has_added.then_some(catalog.unwrap_or("-"))));
     }
     table
 }
 
-fn metric_json(metric: &Metric<'_>) -> Value {
+fn metric_json(FoundMetric { metric, catalog }: &FoundMetric<'_>) -> Value {
     let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
     let (scale, unit) = metric.scale_and_unit();
     json!({
@@ -165,6 +177,7 @@ fn metric_json(metric: &Metric<'_>) -> Value {
         "plot_group": given(metric.plot_group),
         "sample_next": metric.sample_next.split_terminator(';').collect::<Vec<_>>(),
         "server": metric.server,
+        "catalog": catalog,
     })
 }
 

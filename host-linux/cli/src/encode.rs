@@ -3,6 +3,7 @@
 use anyhow::Result;
 use truecount_core::event::{Event, Spec};
 use truecount_import::Sources;
+use truecount_import::store::Wanted;
 use truecount_linux::{Machine, Resolver};
 
 use crate::event_row::{EventRow, Events, cell, from_sysfs};
@@ -24,7 +25,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Status> {
     let machine = Machine::this();
-    let sources = args.catalogs.load(Some(&machine))?;
+    let sources = args.catalogs.load(Some(&machine), &Wanted::default().events(&args.events))?;
     let live = args.catalogs.cpu.is_none().then_some(&machine);
 
     let mut rows = Vec::new();

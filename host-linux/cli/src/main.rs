@@ -2,6 +2,7 @@
 //!
 //! Each subcommand has one module, and none imports another. The work is done by the libraries.
 
+mod catalog;
 mod choice;
 mod completions;
 mod doctor;
@@ -9,6 +10,7 @@ mod encode;
 mod eval;
 mod event_row;
 mod generate;
+mod git;
 mod input;
 mod list;
 mod man;
@@ -17,6 +19,7 @@ mod output;
 mod overwrite;
 mod plan;
 mod process;
+mod provenance;
 mod report;
 mod require;
 mod session;
@@ -51,6 +54,7 @@ enum Command {
     Doctor(doctor::Args),
     Generate(generate::Args),
     List(list::Args),
+    Catalog(catalog::Args),
     Encode(encode::Args),
     Plan(plan::Args),
     Report(report::Args),
@@ -68,6 +72,7 @@ fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
         Command::Doctor(args) => doctor::run(args),
         Command::Generate(args) => generate::run(args),
         Command::List(args) => list::run(args),
+        Command::Catalog(args) => catalog::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Encode(args) => encode::run(args),
         Command::Report(args) => report::run(args),

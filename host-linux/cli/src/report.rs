@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use truecount_import::Sources;
+use truecount_import::store::Wanted;
 use truecount_results::write::Format;
 use truecount_results::{Comparison, MetricRow, Saved};
 
@@ -42,7 +43,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let sources = args.catalogs.load(None)?;
+    // The result says which metrics it has only as it is read.
+    let sources = args.catalogs.load(None, &Wanted::everything())?;
     if let Some(earlier) = &args.against {
         return compare(&args, earlier, &sources);
     }

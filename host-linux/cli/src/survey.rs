@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use truecount_import::store::Wanted;
 use truecount_linux::survey::Builder;
 use truecount_linux::{Machine, Verification};
 use truecount_results::Comparison;
@@ -10,8 +11,9 @@ use truecount_results::Comparison;
 use crate::input::Input;
 use crate::method::SizeArgs;
 use crate::output::OutputArgs;
+use crate::provenance::Provenance;
 use crate::session::{CpuArgs, is_interrupted, with_progress};
-use crate::sources::{CatalogArgs, advise};
+use crate::sources::{AddedArgs, CatalogArgs, advise};
 use crate::status::Status;
 
 /// Show what each event counts, and judge those with known answers
@@ -33,6 +35,8 @@ pub struct Args {
     /// Take more events from a JSON file, or a pmu-events or perfmon tree; repeatable
     #[arg(long, value_name = "PATH")]
     catalog: Vec<PathBuf>,
+    #[command(flatten)]
+    added: AddedArgs,
     /// Show what changed from this saved survey or serial log
     #[arg(long, value_name = "FILE")]
     against: Option<PathBuf>,
@@ -52,7 +56,9 @@ Examples:
 
 pub fn run(args: Args) -> Result<Status> {
     let machine = Machine::this();
-    let sources = CatalogArgs { cpu: None, catalog: args.catalog.clone() }.load(Some(&machine))?;
+    let wanted = Wanted::default().events(&args.patterns);
+    let catalogs = CatalogArgs { cpu: None, catalog: args.catalog.clone(), added: args.added };
+    let sources = catalogs.load(Some(&machine), &wanted)?;
     let mut builder = Builder::default()
         .patterns(args.patterns.iter().map(String::as_str))
         .sources(&sources)
@@ -66,6 +72,8 @@ pub fn run(args: Args) -> Result<Status> {
 
     let found = with_progress(|show| builder.on_progress(show).run())?;
     let mut found = found.map_err(|error| advise(&sources, error))?;
+    // A pattern takes in every loaded event that it matches.
+    Provenance::new(&sources, &Wanted::everything()).add_facts(&mut found.machine);
     let changes = earlier.map(|(name, earlier)| Comparison::of_checks(&name, &earlier, &found));
     let verdict = match &changes {
         Some(changes) => changes.judge(&mut found, &[]),

@@ -4,15 +4,17 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use truecount_import::store::Wanted;
 use truecount_linux::verify::{Builder, Program};
 use truecount_linux::{Machine, Verification};
 use truecount_results::Requirement;
 
 use crate::method::MethodArgs;
 use crate::output::OutputArgs;
+use crate::provenance::Provenance;
 use crate::require::RequireArgs;
 use crate::session::{CpuArgs, is_interrupted, with_progress};
-use crate::sources::{CatalogArgs, advise};
+use crate::sources::{AddedArgs, CatalogArgs, advise};
 use crate::status::Status;
 
 /// Prove that this machine's counters count what they claim
@@ -37,6 +39,8 @@ pub struct Args {
     /// Take more names for -e from a JSON file, or a pmu-events or perfmon tree; repeatable
     #[arg(long, value_name = "PATH", requires = "events")]
     catalog: Vec<PathBuf>,
+    #[command(flatten)]
+    added: AddedArgs,
     #[command(flatten)]
     cpus: CpuArgs,
     /// Run every check on every chosen CPU, alone and at full size
@@ -80,7 +84,9 @@ pub fn run(args: Args) -> Result<Status> {
 
 fn verify(args: &Args) -> Result<Verification> {
     let machine = Machine::this();
-    let sources = CatalogArgs { cpu: None, catalog: args.catalog.clone() }.load(Some(&machine))?;
+    let wanted = Wanted::default().events(&args.events);
+    let catalogs = CatalogArgs { cpu: None, catalog: args.catalog.clone(), added: args.added };
+    let sources = catalogs.load(Some(&machine), &wanted)?;
     let required = args.require.require.iter().filter_map(|requirement| match requirement {
         Requirement::Check(name) => Some(name.as_str()),
         _ => None,
@@ -100,5 +106,8 @@ fn verify(args: &Args) -> Result<Verification> {
         builder = builder.program(args.events.iter().fold(program, |it, list| it.events(list)));
     }
     args.output.check_writable()?;
-    with_progress(|show| builder.on_progress(show).run())?.map_err(|error| advise(&sources, error))
+    let found = with_progress(|show| builder.on_progress(show).run())?;
+    let mut found = found.map_err(|error| advise(&sources, error))?;
+    Provenance::new(&sources, &wanted).add_facts(&mut found.machine);
+    Ok(found)
 }

@@ -13,6 +13,7 @@ use truecount_results::{DecimalMark, MetricRow, RecordingOptions, Run, Sample};
 use crate::choice::choice;
 use crate::input::Input;
 use crate::output::{OutputArgs, Relay};
+use crate::provenance::Provenance;
 use crate::sources::{CatalogArgs, MetricArgs, warn_of, with_advice};
 use crate::status::{Status, say};
 use crate::trust::TrustArgs;
@@ -52,7 +53,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Status> {
-    let sources = args.catalogs.load(None)?;
+    let sources = args.catalogs.load(None, &args.metrics.wanted())?;
+    let provenance = Provenance::new(&sources, &args.metrics.wanted());
     let request = args.metrics.request();
     if request.is_empty() && sources.library().metrics().len() > 0 {
         say("the metrics of --catalog are not shown: select them with -M NAME or -M all");
@@ -85,7 +87,7 @@ pub fn run(args: Args) -> Result<Status> {
         had_counts =
             had_counts || samples.iter().flat_map(|it| &it.metrics).any(MetricRow::had_its_counts);
         samples.iter_mut().for_each(|sample| distrust.mark(sample));
-        relay.write(run, samples)
+        relay.write(&provenance.named_in(run), samples)
     };
     input.read(|reader| match is_stream {
         true => reader.recording(&options, evaluate),

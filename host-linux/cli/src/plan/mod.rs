@@ -7,6 +7,7 @@ use truecount_linux::{Counter, CounterSet, Machine, Obstacle, Request, Target};
 
 use self::preview::Preview;
 use crate::output::ListingArgs;
+use crate::provenance::Provenance;
 use crate::sources::{CatalogArgs, MetricArgs, advise, warn_of};
 use crate::status::Status;
 use crate::trust::TrustArgs;
@@ -38,7 +39,8 @@ pub fn run(args: Args) -> Result<Status> {
     let has_work = !args.events.is_empty() || !metrics.is_empty();
     ensure!(has_work, "there is nothing to plan: give -e, -M or --expr");
     let this = Machine::this();
-    let sources = args.catalogs.load(Some(&this))?;
+    let wanted = args.metrics.wanted().events(&args.events);
+    let sources = args.catalogs.load(Some(&this), &wanted)?;
     let live = args.catalogs.cpu.is_none().then_some(&this);
     let machine = match live {
         Some(this) if this.missing_pmu().is_none() => this.clone(),
@@ -62,6 +64,7 @@ pub fn run(args: Args) -> Result<Status> {
     if machine.has_watchdog() {
         preview.notes.push("One counter is left for the NMI watchdog.".into());
     }
+    preview.notes.extend(Provenance::new(&sources, &wanted).note());
     args.output.print(&preview, &preview.table())?;
     let nothing_fits = preview.groups.is_empty() && preview.elsewhere.iter().any(|row| row.blocked);
     Ok(if nothing_fits { Status::Unverified } else { Status::Done })

@@ -15,6 +15,7 @@ pub use self::args::Args;
 use self::run::Runner;
 use crate::output::{Delivery, OutputArgs, SampleWriter, Stream};
 use crate::process::Supervisor;
+use crate::provenance::Provenance;
 use crate::sources::{advise, warn_of};
 use crate::status::{Status, say};
 
@@ -23,7 +24,9 @@ const PROGRESS_PERIOD: Duration = Duration::from_secs(3);
 
 pub fn run(args: Args) -> Result<Status> {
     let (args, machine) = (args.read_as_perf_does()?, Machine::this());
-    let sources = args.catalogs.load(Some(&machine))?;
+    let wanted = args.metrics.wanted().events(&args.events);
+    let sources = args.catalogs.load(Some(&machine), &wanted)?;
+    let provenance = Provenance::new(&sources, &wanted);
     let request = args.request(&machine)?.on(&machine, &sources);
     let mut distrust = args.trust.load(&sources)?;
     let plan =
@@ -34,10 +37,12 @@ pub fn run(args: Args) -> Result<Status> {
     }
     let (subject, target) = args.describe(plan.target());
     let stat = Stat::new(plan);
-    let on_trust = distrust.notes_on_counts(machine.identity().as_deref());
+    let mut on_trust = distrust.notes_on_counts(machine.identity().as_deref());
+    on_trust.extend(provenance.note());
     let notes = [stat.notes(), on_trust.clone()].concat();
     let mut run =
         Run { subject: Some(subject), target, repeats: None, machine: machine.info(), notes };
+    provenance.add_facts(&mut run.machine);
     let supervisor = Supervisor::new(!args.command.is_empty())?;
     let mut runner = Runner { args: &args, stat, supervisor, status: 0, output_error: None };
 

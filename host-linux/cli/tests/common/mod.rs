@@ -18,7 +18,8 @@ pub const TRUECOUNT: &str = env!("CARGO_BIN_EXE_truecount");
 /// The command with these arguments, which are split as a shell would split them.
 pub fn truecount(args: &str) -> Command {
     let mut command = Command::new(TRUECOUNT);
-    command.args(shlex::split(args).unwrap());
+    // The developer's own added catalogs must not change a result.
+    command.args(shlex::split(args).unwrap()).env("TRUECOUNT_CATALOGS", "/dev/null");
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }

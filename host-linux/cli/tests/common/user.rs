@@ -30,7 +30,7 @@ pub fn as_user(folder: &TempDir, args: &str) -> Command {
 }
 
 pub fn drop_privileges(command: &mut Command, folder: &TempDir) {
-    command.current_dir(folder).env("PATH", "/usr/bin:/bin");
+    command.current_dir(folder).env("PATH", "/usr/bin:/bin").env("TRUECOUNT_CATALOGS", "/dev/null");
     if is_root() {
         command.uid(NOBODY).gid(NOBODY);
     }

@@ -10,7 +10,13 @@ fn the_example_prints_what_its_page_shows() {
     let page = std::fs::read_to_string(format!("{EXAMPLE}/README.md")).unwrap();
     let session = page.split_once("$ truecount ").unwrap().1.split_once("```").unwrap().0;
     let (command, shown) = session.split_once('\n').unwrap();
-    truecount(command).current_dir(EXAMPLE).assert().success().stdout(shown.to_owned());
+    // With git at hand, the result would also name the commit of this checkout.
+    truecount(command)
+        .current_dir(EXAMPLE)
+        .env("PATH", "")
+        .assert()
+        .success()
+        .stdout(shown.to_owned());
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! Checks catalogs, built-in metrics and plans against the vendors' published files.
 
+mod agreement;
 mod names;
 mod perfmon;
 mod plans;
 mod tables;
+mod telemetry;
 mod topdown;
 
 use std::path::Path;
@@ -12,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use xshell::cmd;
 
+pub use self::agreement::metrics_agree;
 use super::Case;
 use crate::{catalog, tools};
 
@@ -46,6 +49,11 @@ pub fn cases() -> Vec<Case> {
         .quick(),
         Case::with_reference("built-in top-down gives perf's values", topdown::agrees_with_perf)
             .quick(),
+        Case::with_reference(
+            "Arm's telemetry format gives the values of Linux's",
+            telemetry::agrees_with_linux,
+        )
+        .quick(),
         Case::with_reference("every published metric gets a valid plan", plans::all_are_valid),
     ]
 }

@@ -2,6 +2,7 @@
 //!
 //! Each subcommand has one module, and none imports another. The work is done by the libraries.
 
+mod catalog;
 mod choice;
 mod compare;
 mod completions;
@@ -12,6 +13,7 @@ mod eval;
 mod event_row;
 mod fail_if;
 mod generate;
+mod git;
 mod input;
 mod list;
 mod man;
@@ -20,6 +22,7 @@ mod output;
 mod overwrite;
 mod plan;
 mod process;
+mod provenance;
 mod report;
 mod require;
 mod session;
@@ -56,6 +59,7 @@ enum Command {
     Doctor(doctor::Args),
     Generate(generate::Args),
     List(list::Args),
+    Catalog(catalog::Args),
     Encode(encode::Args),
     Plan(plan::Args),
     Report(report::Args),
@@ -74,6 +78,7 @@ fn run(matches: &ArgMatches) -> anyhow::Result<Status> {
         Command::Doctor(args) => doctor::run(args),
         Command::Generate(args) => generate::run(args),
         Command::List(args) => list::run(args),
+        Command::Catalog(args) => catalog::run(args),
         Command::Plan(args) => plan::run(args),
         Command::Encode(args) => encode::run(args),
         Command::Report(args) => report::run(args),

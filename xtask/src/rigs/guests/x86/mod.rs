@@ -1,5 +1,6 @@
 //! Linux's own x86 drivers, and perf, on the model.
 
+mod catalog;
 mod compare;
 mod events;
 mod faults;
@@ -29,6 +30,7 @@ const VERIFY: &str = "truecount verify --shrink 300 -r 1 --pages 1024 --format j
 pub fn cases() -> Vec<Case> {
     [
         healthy::cases(),
+        catalog::cases(),
         compare::cases(),
         events::cases(),
         faults::cases(),

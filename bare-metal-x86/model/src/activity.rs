@@ -41,6 +41,13 @@ pub(crate) enum Signal {
     ResteerCycles,
     /// Cycles in which no uop executes.
     IdleCycles,
+    OneUopCycles,
+    TwoUopCycles,
+    // Idle cycles in which the core waits for data, by the level that will supply it.
+    L1StallCycles,
+    L2StallCycles,
+    LlcStallCycles,
+    DramStallCycles,
     /// Cycles in which the core waits for data or for its address.
     MemoryCycles,
     L1MissCycles,

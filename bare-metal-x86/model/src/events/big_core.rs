@@ -208,6 +208,8 @@ const SINCE_SKYLAKE: &[Row] = &[
     with(0x08a3, &[L1MissCycles]).times(8),
     with(0x10a3, &[MemoryCycles]).times(16),
     is(0x0483, &[FetchTlbCycles]),
+    with(0x02a6, &[OneUopCycles]),
+    with(0x04a6, &[TwoUopCycles]),
 ];
 
 pub(super) const WALKS_STARTED: &[Row] =
@@ -329,5 +331,12 @@ const GOLDEN_COVE: &[Row] = &[
 ];
 
 /// The model has one cache where these cores have levels 0 and 1, so level 1 never hits.
-const LION_COVE: &[Row] =
-    &[with(0x0151, DATA_L1_MISSES), with(0x0451, DATA_L1_MISSES), is(0x049c, &[FetchLatencySlots])];
+const LION_COVE: &[Row] = &[
+    with(0x0151, DATA_L1_MISSES),
+    with(0x0451, DATA_L1_MISSES),
+    is(0x049c, &[FetchLatencySlots]),
+    with(0x0146, &[L1StallCycles]),
+    with(0x0246, &[L2StallCycles]),
+    with(0x0446, &[LlcStallCycles]),
+    with(0x0846, &[DramStallCycles]),
+];

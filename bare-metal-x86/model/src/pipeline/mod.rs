@@ -145,8 +145,15 @@ impl Pipeline {
                 let slots = cycles * self.width - self.spent;
                 cause.slots.iter().for_each(|&signal| self.activity[signal] += slots);
                 cause.cycles.iter().for_each(|&signal| self.activity[signal] += cycles);
-                if self.spent == 0 && !cause.is_busy {
-                    self.activity[Signal::IdleCycles] += cycles;
+                match self.spent {
+                    _ if cause.is_busy => {}
+                    0 => {
+                        let signals = cause.idle_cycles.iter().chain(&[Signal::IdleCycles]);
+                        signals.for_each(|&signal| self.activity[signal] += cycles);
+                    }
+                    1 => self.activity[Signal::OneUopCycles] += 1,
+                    2 => self.activity[Signal::TwoUopCycles] += 1,
+                    _ => {}
                 }
                 self.end_cycles(cycles);
             }
@@ -163,6 +170,7 @@ impl Pipeline {
             let count = instructions * eighths / 8;
             signals.iter().for_each(|&signal| self.activity[signal] += count);
             self.activity[Instructions] += count;
+            self.activity[OneUopCycles] += count;
             self.activity[CoreSlots] += count * (self.width - 1);
             self.end_cycles(count);
         }

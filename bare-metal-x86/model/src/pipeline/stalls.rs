@@ -9,12 +9,18 @@ pub(crate) struct Stall {
     pub slots: Signals,
     /// These fire in each cycle.
     pub cycles: Signals,
+    /// These fire in each cycle in which no uop executes.
+    pub idle_cycles: Signals,
     /// Whether uops execute although none will retire.
     pub is_busy: bool,
 }
 
 const fn stall(slots: Signals, cycles: Signals) -> Stall {
-    Stall { slots, cycles, is_busy: false }
+    Stall { slots, cycles, idle_cycles: &[], is_busy: false }
+}
+
+const fn memory(cycles: Signals, idle_cycles: Signals) -> Stall {
+    Stall { idle_cycles, ..stall(&[MemorySlots], cycles) }
 }
 
 const fn busy(slots: Signals) -> Stall {
@@ -34,14 +40,17 @@ impl Stall {
     pub const FETCH_TLB: Self = stall(&[FetchLatencySlots], &[FetchTlbCycles]);
     pub const FETCH_WALK: Self = stall(&[FetchLatencySlots], &[FetchTlbCycles, FetchWalkCycles]);
 
-    pub const MEMORY: Self = stall(&[MemorySlots], &[MemoryCycles]);
-    pub const LOAD_WALK: Self = stall(&[MemorySlots], &[MemoryCycles, LoadWalkCycles]);
-    pub const STORE_WALK: Self = stall(&[MemorySlots], &[MemoryCycles, StoreWalkCycles]);
+    pub const MEMORY: Self = memory(&[MemoryCycles], &[L1StallCycles]);
+    pub const LOAD_WALK: Self = memory(&[MemoryCycles, LoadWalkCycles], &[L1StallCycles]);
+    pub const STORE_WALK: Self = memory(&[MemoryCycles, StoreWalkCycles], &[L1StallCycles]);
     /// A load's wait, and its cycles, for one, two and three levels of cache that missed.
     pub const LOAD_MISSES: [(Self, u64); 3] = [
-        (stall(&[MemorySlots], &[MemoryCycles, L1MissCycles]), 8),
-        (stall(&[MemorySlots], &[MemoryCycles, L1MissCycles, L2MissCycles]), 30),
-        (stall(&[MemorySlots], &[MemoryCycles, L1MissCycles, L2MissCycles, LlcMissCycles]), 150),
+        (memory(&[MemoryCycles, L1MissCycles], &[L2StallCycles]), 8),
+        (memory(&[MemoryCycles, L1MissCycles, L2MissCycles], &[LlcStallCycles]), 30),
+        (
+            memory(&[MemoryCycles, L1MissCycles, L2MissCycles, LlcMissCycles], &[DramStallCycles]),
+            150,
+        ),
     ];
 
     /// The phases that follow a misprediction, with their cycles.

@@ -104,6 +104,42 @@ fn a_working_set_hits_the_first_level_that_holds_it() {
 }
 
 #[test]
+fn stalls_are_charged_to_the_level_that_supplies_the_line() {
+    // A stride of five lines escapes the prefetcher. Each line comes from memory the first time.
+    let twice = |lines: u64| {
+        move |cpu: &mut Processor| {
+            (0..2).flat_map(|_| 0..lines).for_each(|line| touch(cpu, Access::Load, 320 * line));
+        }
+    };
+    for (lines, l2, l3) in [(100, 0, 0), (2048, 8, 0), (98_304, 0, 30)] {
+        let [l2, l3, dram] = [l2, l3, 150].map(|cycles| cycles * lines);
+        assert_counts(
+            "lunarlake-core",
+            &[(0x0246, l2), (0x0446, l3), (0x0846, dram)],
+            twice(lines),
+        );
+        let beyond = [l2 + l3 + dram, l3 + dram, dram];
+        for (name, codes) in [
+            ("skylake", [0xc00_0ca3, 0x500_05a3, 0x600_06a3]),
+            ("sapphirerapids", [0x300_0347, 0x500_0547, 0x900_0947]),
+        ] {
+            assert_counts(name, &Vec::from_iter(codes.into_iter().zip(beyond)), twice(lines));
+        }
+    }
+}
+
+#[test]
+fn a_chase_in_the_first_level_executes_one_uop_and_then_stalls() {
+    let expected = [(0x02a6, 100), (0x04a6, 0), (0x0146, 300), (0x0246, 0)];
+    assert_counts("lunarlake-core", &expected, |cpu| repeat(cpu, 100, Operation::Chase));
+    assert_counts("skylake", &[(0x02a6, 0), (0x04a6, 100)], |cpu| {
+        for operation in [Operation::Simple, Operation::Chase].repeat(100) {
+            repeat(cpu, 1, operation);
+        }
+    });
+}
+
+#[test]
 fn only_a_store_into_the_running_page_clears_the_machine() {
     assert_counts("skylake", &[(0x04c3, 1), (0x104_01c3, 1), (0x82d0, 3)], |cpu| {
         touch(cpu, Access::Fetch, 0x5000);

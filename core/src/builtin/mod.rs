@@ -1,7 +1,9 @@
-//! The built-in metrics: common ratios, page-walk cost, TSX and top-down.
+//! The built-in metrics: common ratios, clock frequency, page-walk cost, TSX and top-down.
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
 mod everyday;
+pub mod frequency;
+mod memory_levels;
 mod topdown;
 mod topdown_formulas;
 mod tsx;
@@ -23,6 +25,7 @@ type Formula = (&'static str, &'static str);
 pub fn metrics(catalog: &Catalog) -> impl Iterator<Item = Metric<'static>> + use<> {
     let pmu = if catalog.pmu() == CorePmu::Cpu { "" } else { catalog.pmu().name() };
     let hardware = everyday::hardware(catalog)
+        .chain([frequency::METRIC])
         .chain(walks::metrics(catalog))
         .chain(tsx::metrics(catalog))
         .chain(topdown::metrics(catalog));
@@ -34,11 +37,14 @@ fn with_formulas(
     metrics: &'static [Metric<'static>],
     lists: &'static [&'static [Formula]],
 ) -> impl Iterator<Item = Metric<'static>> {
-    metrics.iter().filter_map(move |metric| {
-        let (_, formula) =
-            lists.iter().copied().flatten().find(|(name, _)| *name == metric.name)?;
-        Some(Metric { formula, ..*metric })
-    })
+    metrics
+        .iter()
+        .filter_map(move |metric| Some(Metric { formula: look_up(lists, metric.name)?, ..*metric }))
+}
+
+/// The first text that the lists have for a metric.
+fn look_up(lists: &[&[Formula]], metric: &str) -> Option<&'static str> {
+    lists.iter().copied().flatten().find(|(name, _)| *name == metric).map(|&(_, text)| text)
 }
 
 /// Whether the event only corrects that top-down metric slightly, so that the metric can be given

@@ -4,7 +4,7 @@
 //! Architecture", 2014). Names and thresholds are those of Intel's model in perf, on AMD too, so
 //! that one dashboard serves both.
 
-use super::{topdown_formulas, with_formulas};
+use super::{look_up, memory_levels, topdown_formulas};
 use crate::catalog::Catalog;
 use crate::metric::Metric;
 
@@ -26,6 +26,11 @@ pub(super) const ICACHE: &str = "tma_icache_misses";
 pub(super) const ITLB: &str = "tma_itlb_misses";
 pub(super) const RESTEERS: &str = "tma_branch_resteers";
 pub(super) const DSB_SWITCHES: &str = "tma_dsb_switches";
+pub(super) const L1: &str = "tma_l1_bound";
+pub(super) const L2: &str = "tma_l2_bound";
+pub(super) const L3: &str = "tma_l3_bound";
+pub(super) const DRAM: &str = "tma_dram_bound";
+pub(super) const STORES: &str = "tma_store_bound";
 
 const fn top(name: &'static str) -> Metric<'static> {
     Metric {
@@ -45,7 +50,12 @@ const fn under_fetch_latency(name: &'static str) -> Metric<'static> {
     Metric { groups, plot_group: "Fetch latency", ..under(FETCH_LATENCY, name) }
 }
 
-static METRICS: [Metric<'static>; 18] = [
+const fn under_memory(name: &'static str) -> Metric<'static> {
+    let groups = "TopdownL3;tma_memory_bound_group";
+    Metric { groups, plot_group: "Memory bound", ..under(MEMORY, name) }
+}
+
+static METRICS: [Metric<'static>; 23] = [
     Metric {
         title: "Issue slots",
         description: "The pipeline slots that the top-down metrics are fractions of.",
@@ -139,6 +149,40 @@ static METRICS: [Metric<'static>; 18] = [
         ..under(BACKEND, MEMORY)
     },
     Metric {
+        title: "L1 bound",
+        description: "Cycles stalled on loads that did not miss the L1 data cache. Look for data \
+            TLB misses, chains of dependent loads, failed store forwarding and locked instructions.",
+        threshold: "tma_l1_bound > 0.1 & tma_memory_bound > 0.2 & tma_backend_bound > 0.2",
+        ..under_memory(L1)
+    },
+    Metric {
+        title: "L2 bound",
+        description: "Cycles stalled on loads that L2 served. Work on blocks that fit in L1.",
+        threshold: "tma_l2_bound > 0.05 & tma_memory_bound > 0.2 & tma_backend_bound > 0.2",
+        ..under_memory(L2)
+    },
+    Metric {
+        title: "L3 bound",
+        description: "Cycles stalled on loads that L3 or another core served. Work on blocks that \
+            fit in L2, and look for cache lines that threads share.",
+        threshold: "tma_l3_bound > 0.05 & tma_memory_bound > 0.2 & tma_backend_bound > 0.2",
+        ..under_memory(L3)
+    },
+    Metric {
+        title: "DRAM bound",
+        description: "Cycles stalled on loads that missed every cache. Pack the data more tightly, \
+            prefetch it, or keep it on the thread's own NUMA node.",
+        threshold: "tma_dram_bound > 0.1 & tma_memory_bound > 0.2 & tma_backend_bound > 0.2",
+        ..under_memory(DRAM)
+    },
+    Metric {
+        title: "Store bound",
+        description: "Cycles stalled on a full store buffer. Look for false sharing, and for \
+            stores that miss the caches or cross a cache line.",
+        threshold: "tma_store_bound > 0.2 & tma_memory_bound > 0.2 & tma_backend_bound > 0.2",
+        ..under_memory(STORES)
+    },
+    Metric {
         title: "Core bound",
         description: "Slots lost waiting for execution units or earlier results. Shorten \
             dependency chains, and avoid divisions.",
@@ -175,7 +219,14 @@ static METRICS: [Metric<'static>; 18] = [
 
 pub(super) fn metrics(catalog: &Catalog) -> impl Iterator<Item = Metric<'static>> + use<> {
     let model = catalog.facts.and_then(|facts| facts.topdown);
-    with_formulas(&METRICS, model.map_or(&[], topdown_formulas::of))
+    let memory = model.and_then(|model| memory_levels::of(model, catalog));
+    let (formulas, samples) = memory.unwrap_or_default();
+    let upper = model.map_or(&[][..], topdown_formulas::of);
+    METRICS.iter().filter_map(move |metric| {
+        let formula = look_up(upper, metric.name).or_else(|| look_up(formulas, metric.name))?;
+        let sample_next = look_up(samples, metric.name).unwrap_or(metric.sample_next);
+        Some(Metric { formula, sample_next, ..*metric })
+    })
 }
 
 pub(super) fn has(name: &str) -> bool {

@@ -312,6 +312,7 @@ const COYOTE_COVE: Facts = Facts {
         frontend(0x04c2),
     ],
     caches: &[caches::COYOTE_COVE, caches::GOLDEN_COVE, caches::RETIRED],
+    topdown: Some(Topdown::CoyoteCove),
     ..COUGAR_COVE
 };
 

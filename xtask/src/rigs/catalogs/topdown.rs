@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use serde_json::Value;
 use truecount_core::catalog::Catalog;
 
 use super::{Oracle, is_close};
@@ -23,6 +24,9 @@ const AMD_NAMES: [(&str, &str, &str); 8] = [
     ("heavy_operations", "retiring_microcode", "retiring_from_microcode"),
 ];
 
+const MEMORY_LEVELS: [&str; 5] =
+    ["tma_l1_bound", "tma_l2_bound", "tma_l3_bound", "tma_dram_bound", "tma_store_bound"];
+
 fn published_name<'a>(cpu: &str, name: &'a str) -> &'a str {
     let bare = name.trim_start_matches("tma_");
     match (cpu, AMD_NAMES.iter().find(|(own, ..)| *own == bare)) {
@@ -33,17 +37,38 @@ fn published_name<'a>(cpu: &str, name: &'a str) -> &'a str {
     }
 }
 
+/// perf's value for a built-in metric. DRAM bound is every stall beyond L3, which newer models
+/// call L3 miss bound, and from which some take the stalls on CXL and persistent memory.
+fn published(oracle: &Oracle, cpu: &str, metric: &Value, smt_on: bool) -> Option<f64> {
+    let value = |name| oracle.value(name, &metric["pmu"], smt_on);
+    match metric["name"].as_str()? {
+        name @ "tma_dram_bound" => {
+            let dram = value(name).or_else(|| value("tma_l3_miss_bound"))?;
+            Some(dram + value("tma_cxl_mem_bound").unwrap_or(0.0))
+        }
+        name => value(published_name(cpu, name)),
+    }
+}
+
 pub fn agrees_with_perf(reference: &Path) -> Result<()> {
     let (mut compared, mut catalogs, mut faults) = (0, 0, Vec::new());
     for cpu in Catalog::names() {
         let Some(oracle) = Oracle::read(reference, cpu) else { continue };
         let top = published_name(cpu, "tma_retiring");
-        if oracle.value(top, &serde_json::Value::Null, false).is_none() {
+        if oracle.value(top, &Value::Null, false).is_none() {
             continue;
         }
         catalogs += 1;
         for smt_on in [false, true] {
-            for metric in oracle.evaluate(&["--cpu", cpu, "-M", "all"], smt_on)? {
+            let metrics = oracle.evaluate(&["--cpu", cpu, "-M", "all"], smt_on)?;
+            for name in MEMORY_LEVELS {
+                let is_published = oracle.value(name, &Value::Null, smt_on).is_some()
+                    && oracle.value("tma_memory_bound", &Value::Null, smt_on).is_some();
+                if is_published && !metrics.iter().any(|metric| metric["name"] == name) {
+                    faults.push(format!("{cpu} has no built-in {name}"));
+                }
+            }
+            for metric in metrics {
                 let name = metric["name"].as_str().unwrap_or_default();
                 // perf has no formulas for Arrow Lake's low-power cores.
                 if !name.starts_with("tma_")
@@ -52,7 +77,7 @@ pub fn agrees_with_perf(reference: &Path) -> Result<()> {
                 {
                     continue;
                 }
-                let wanted = oracle.value(published_name(cpu, name), &metric["pmu"], smt_on);
+                let wanted = published(&oracle, cpu, &metric, smt_on);
                 compared += 1;
                 if !wanted.is_some_and(|wanted| is_close(metric["value"].as_f64(), wanted)) {
                     let (value, why) = (&metric["value"], &metric["why"]);

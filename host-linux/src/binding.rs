@@ -6,7 +6,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use truecount_core::event::{Code, Tool};
 use truecount_core::metric::SlotKind;
-use truecount_core::{Absence, Count};
+use truecount_core::{Absence, Count, builtin};
 use truecount_import::{MetricSet, Mistake};
 use truecount_results::MetricInfo;
 use truecount_results::contradictions::Relation;
@@ -14,6 +14,7 @@ use truecount_results::evaluation::{Energy, Evaluator};
 
 use crate::aggregation::AggregateId;
 use crate::fast_path::FastPath;
+use crate::frequency::{self, Clock};
 use crate::readings::{Cell, Readings};
 use crate::zeros::Zeros;
 use crate::{Plan, Pmu, Reading, ResolvedEvent};
@@ -28,6 +29,8 @@ pub(crate) struct Metrics {
     pub events: Vec<Vec<usize>>,
     /// For each output, the unit in which it takes energy.
     energy: Vec<Energy>,
+    /// For each output, whether the clock frequency is in it.
+    has_frequency: Vec<bool>,
     /// Outputs, by how their slots are read.
     pub by_view: BTreeMap<View, BTreeSet<usize>>,
 }
@@ -42,6 +45,7 @@ pub(crate) struct View {
     /// Whether it names a mode, so that a count of user space cannot stand in for a whole one:
     /// `cycles:u / cycles` would always be 1.
     tells_modes_apart: bool,
+    clock: Option<Clock>,
 }
 
 /// Why a slot has no number, with a detail if the cause does not say enough.
@@ -57,7 +61,9 @@ impl Metrics {
         let events = set.metrics.iter().map(|metric| events_of(&metric.needs)).collect();
         let energy = set.metrics.iter().map(|it| Energy::of(it.definition.formula)).collect();
         let (evaluator, mistakes) = (Evaluator::new(set), set.mistakes.clone());
-        Self { evaluator, mistakes, events, slots, energy, by_view: BTreeMap::new() }
+        let has_frequency =
+            set.metrics.iter().map(|it| builtin::frequency::is_in(&it.definition)).collect();
+        Self { evaluator, mistakes, events, slots, energy, has_frequency, by_view: BTreeMap::new() }
     }
 
     /// The metrics that get a row, with their events.
@@ -67,8 +73,12 @@ impl Metrics {
 
     pub fn bind(mut self, plan: &Plan) -> Self {
         let is_available = |&event: &usize| plan.events[event].absence.is_none();
+        let clock = |output: usize| {
+            frequency::clock(plan, &self.events[output]).filter(|_| self.has_frequency[output])
+        };
         self.evaluator.retain(|output, _| {
-            !plan.hides_unavailable || self.events[output].iter().all(is_available)
+            let is_unfit = matches!(clock(output), Some(Clock::Unfit(_)));
+            !plan.hides_unavailable || !is_unfit && self.events[output].iter().all(is_available)
         });
         for (output, events) in self.events.iter().enumerate() {
             let competing = events.iter().copied().filter(|&it| plan.events[it].takes_a_counter());
@@ -76,7 +86,12 @@ impl Metrics {
             let by_name = by_pmu.into_iter().sorted();
             let groups = by_name.filter_map(|(_, events)| plan.best_group(&events)).collect();
             let tells_modes_apart = events.iter().any(|&it| plan.events[it].names_a_mode());
-            let view = View { groups, energy: self.energy[output], tells_modes_apart };
+            let view = View {
+                groups,
+                energy: self.energy[output],
+                tells_modes_apart,
+                clock: clock(output),
+            };
             self.by_view.entry(view).or_default().insert(output);
         }
         self
@@ -96,6 +111,8 @@ impl Metrics {
                 if any(|event| event.unit == "Joules") { view.energy } else { Energy::Joules };
             if view.tells_modes_apart && any(|event| event.confined) {
                 Some(Err((Absence::NotPermitted, Some("only user space is counted"))))
+            } else if let Some(clock) = view.clock.filter(|_| any(frequency::is_clock)) {
+                Some(clock.read(counted, &view.groups))
             } else if energy == Energy::Registers {
                 Some(Err((Absence::NotSupported, Some(Energy::NOT_FOR_LINUX))))
             } else {

@@ -182,6 +182,7 @@ impl<'a> Request<'a> {
         selection.choose_built_in(|metric| {
             plan.hides_unavailable && self.if_available.iter().any(|it| metric.is_selected_by(it))
         });
+        crate::frequency::choose_formula(&mut selection, plan, resolver);
         let set = selection.compile(resolver, true)?;
         let (mut slots, mut index) = (Vec::new(), EventIndex::default());
         for slot in set.program().slots() {

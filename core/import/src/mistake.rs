@@ -67,7 +67,7 @@ pub(crate) fn partial_group<'a>(
     mut chosen: impl Iterator<Item = &'a Metric<'a>>,
 ) -> Option<Mistake> {
     let (group, lacks) = match word.to_lowercase().as_str() {
-        "topdownl3" => ("TopdownL3", "all but the main causes of fetch latency"),
+        "topdownl3" => ("TopdownL3", "all but the main causes of fetch latency and memory bound"),
         "fetchlatency" => ("FetchLatency", "length-changing prefixes and microcode switches"),
         "topdownl2" if all.iter().any(is_of_e_cores) && !chosen.any(is_of_e_cores) => {
             ("TopdownL2", "the E-cores' metrics")

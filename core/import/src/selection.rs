@@ -133,6 +133,12 @@ impl<'a> Selection<'a> {
         self.add(Vec::from_iter(self.built_in().filter(|&at| test(&self.definitions[at]))));
     }
 
+    /// Gives a built-in metric another formula, on every core type.
+    pub fn reformulate(&mut self, name: &str, formula: &'a str) {
+        let built_in = self.definitions[self.loaded.end..].iter_mut();
+        built_in.filter(|metric| metric.name == name).for_each(|metric| metric.formula = formula);
+    }
+
     /// Chooses a metric or a group, in any case. A word that the caller's or the files'
     /// definitions know chooses no built-in one. `all` is every metric of the files, or else
     /// every built-in one.

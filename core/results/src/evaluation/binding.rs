@@ -9,6 +9,7 @@ use truecount_core::metric::SlotKind;
 use truecount_import::Sources;
 
 use super::finder::Finder;
+use super::frequency::has_idle_time;
 use super::groups::Groups;
 use super::origin::{Origin, Picks, serving};
 use super::slots::Slots;
@@ -23,12 +24,17 @@ pub struct RowShape {
     rows: Vec<(Text, Text, bool)>,
     /// Which of the sample's own numbers are known.
     known: [bool; 5],
+    has_idle_time: Option<bool>,
 }
 
 impl RowShape {
     pub fn of(sample: &Sample) -> Self {
         let row = |row: &CountRow| (row.event.clone(), row.unit.clone(), !row.is_unsupported());
-        Self { rows: sample.counts.iter().map(row).collect(), known: known(sample) }
+        Self {
+            rows: sample.counts.iter().map(row).collect(),
+            known: known(sample),
+            has_idle_time: has_idle_time(sample),
+        }
     }
 
     /// Equal names are mostly one string, which `Arc` compares by its address.
@@ -37,6 +43,7 @@ impl RowShape {
             *event == row.event && *unit == row.unit && *supported != row.is_unsupported()
         };
         self.known == known(sample)
+            && self.has_idle_time == has_idle_time(sample)
             && self.rows.len() == sample.counts.len()
             && self.rows.iter().zip(&sample.counts).all(is_same)
     }
@@ -95,7 +102,7 @@ impl Binding {
         for (metric, choice) in choices.iter().enumerate() {
             let new = || View { origins: slots.origins(choice), metrics: Vec::new() };
             views
-                .entry((choice.mode, choice.energy, &choice.omitted))
+                .entry((choice.mode, choice.energy, choice.clock, &choice.omitted))
                 .or_insert_with(new)
                 .metrics
                 .push(metric);

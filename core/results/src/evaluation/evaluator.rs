@@ -19,6 +19,7 @@ pub(super) struct Shown {
     pub energy: Energy,
     /// Whether its formula gives 0 in place of a value, since its events are not there.
     pub is_placeholder: bool,
+    pub has_frequency: bool,
 }
 
 /// Compiled metrics that give rows. A clone shares the program.
@@ -48,6 +49,7 @@ impl Evaluator {
                 is_share,
                 energy,
                 is_placeholder,
+                has_frequency: truecount_core::builtin::frequency::is_in(&metric.definition),
             }
         });
         Self { shown: shown.collect(), program: set.program().as_bytes().into() }

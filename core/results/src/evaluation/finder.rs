@@ -37,6 +37,8 @@ pub struct Finder<'a> {
     core_types: Vec<String>,
     modes: Vec<String>,
     is_measured: bool,
+    /// Whether whole CPUs were counted, so that clocks ran while they were idle.
+    pub has_idle_time: bool,
 }
 
 impl<'a> Finder<'a> {
@@ -58,6 +60,7 @@ impl<'a> Finder<'a> {
             by_code: RefCell::default(),
             encode,
             is_measured: sample.is_measured(),
+            has_idle_time: false,
             core_types: core_types.filter_map(|row| row.core_type.clone()).dedup().collect(),
             modes: modes.chain([String::new()]).unique().sorted_by_key(rank).collect(),
             rows,
@@ -71,6 +74,10 @@ impl<'a> Finder<'a> {
 
     pub fn encode(&self, spec: &str, core_type: CorePmu) -> Option<Event> {
         (self.encode)(spec, core_type)
+    }
+
+    pub fn has_core_type(&self, row: usize) -> bool {
+        self.rows[row].core_type.is_some()
     }
 
     pub fn has_arm_cores(&self) -> bool {

@@ -7,6 +7,7 @@ mod binding;
 mod evaluator;
 mod event_name;
 mod finder;
+mod frequency;
 mod groups;
 mod origin;
 mod recorded;

@@ -15,6 +15,8 @@ const NANOSECONDS_IN_A_SECOND: f64 = 1e9;
 pub enum Origin {
     /// With a factor for their sum.
     Rows(Found, f64),
+    /// A clock, and the rows of a count on one core type. It gives the time of that count.
+    TimeOf(Box<Self>, Vec<usize>),
     /// A number that the sample has beside its rows.
     Sample(fn(&Sample) -> Option<f64>),
     Fixed(f64),
@@ -54,6 +56,10 @@ impl Origin {
             Self::Rows(found, factor) => {
                 Ok(found.parts.iter().map(part).sum::<SlotValue>()? * factor)
             }
+            Self::TimeOf(clock, rows) => {
+                let count = &sample.counts[serving(rows, sample, picks)];
+                super::frequency::time_of(count, clock.read(sample, picks, factors)?)
+            }
             Self::Sample(number) => Ok(number(sample).unwrap_or(f64::NAN)),
             Self::Fixed(number) => Ok(*number),
             Self::Missing(why) => Err(why.clone()),
@@ -69,7 +75,11 @@ impl Origin {
     }
 
     pub fn found(&self) -> Option<&Found> {
-        if let Self::Rows(found, _) = self { Some(found) } else { None }
+        match self {
+            Self::Rows(found, _) => Some(found),
+            Self::TimeOf(clock, _) => clock.found(),
+            _ => None,
+        }
     }
 
     pub fn parts(&self) -> &[Vec<usize>] {

@@ -11,11 +11,11 @@ use truecount_core::event::{CorePmu, Event, Spec};
 use truecount_core::metric::Fact;
 use truecount_import::{CoreTypes, Environment, Error, MetricRequest, Mistake, Sources};
 
-use super::Evaluator;
 use super::binding::{Binding, RowShape};
 use super::finder::Finder;
 use super::origin::has_event;
-use crate::Sample;
+use super::{Evaluator, frequency};
+use crate::{Run, Sample};
 
 /// Past this many of anything remembered, it is forgotten, so that memory stays bounded.
 const MAX_REMEMBERED: usize = 4096;
@@ -29,6 +29,7 @@ pub struct Recorded<'a> {
     compiled: Vec<Compiled>,
     bindings: IndexMap<RowShape, Binding>,
     latest: usize,
+    has_idle_time: bool,
 }
 
 /// Metrics, and all that their compiling asked of the recording.
@@ -51,15 +52,27 @@ impl<'a> Recorded<'a> {
     /// Refuses a wrong selection or formula at once, before any count is read.
     pub fn new(sources: &'a Sources, request: &'a MetricRequest<'a>) -> Result<Self, Error> {
         let (codes, compiled, bindings) = Default::default();
-        let mut recorded = Self { sources, request, codes, compiled, bindings, latest: 0 };
+        let mut recorded =
+            Self { sources, request, codes, compiled, bindings, latest: 0, has_idle_time: false };
         recorded.binding_of(&Sample::default())?;
         Ok(recorded)
+    }
+
+    /// Says what the next samples are of. A clock of whole CPUs gives no clock frequency.
+    pub fn set_run(&mut self, run: &Run) {
+        if self.has_idle_time != frequency::run_has_idle_time(run) {
+            self.has_idle_time = !self.has_idle_time;
+            self.bindings.clear();
+        }
     }
 
     /// Gives each sample its metrics.
     pub fn fill(&mut self, samples: &mut [Sample]) -> Result<(), Error> {
         if self.bindings.len().max(self.compiled.len()) > MAX_REMEMBERED {
-            *self = Self::new(self.sources, self.request)?;
+            *self = Self {
+                has_idle_time: self.has_idle_time,
+                ..Self::new(self.sources, self.request)?
+            };
         }
         let mut groups = BTreeMap::<usize, Vec<&mut Sample>>::new();
         for sample in samples {
@@ -90,14 +103,15 @@ impl<'a> Recorded<'a> {
     }
 
     fn bind(&mut self, sample: &Sample) -> Result<Binding, Error> {
-        let Self { sources, request, codes, compiled, .. } = self;
+        let Self { sources, request, codes, compiled, has_idle_time, .. } = self;
         let encode = |spec: &str, core_type| {
             let mut codes = codes.borrow_mut();
             *codes
                 .entry((spec.into(), core_type))
                 .or_insert_with(|| encode(sources, spec, core_type))
         };
-        let finder = Finder::new(sample, &encode);
+        let mut finder = Finder::new(sample, &encode);
+        finder.has_idle_time = frequency::has_idle_time(sample).unwrap_or(*has_idle_time);
         let answers = RefCell::default();
         let recording = Recording { sources, request, finder: &finder, sample, answers };
         let index = compiled.iter().take_while(|known| !recording.agrees_with(known)).count();

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use itertools::Itertools;
-use truecount_core::builtin;
+use truecount_core::builtin::{self, frequency::Mismatch};
 use truecount_core::metric::Program;
 use truecount_import::Sources;
 
@@ -12,6 +12,7 @@ use super::Energy;
 use super::evaluator::Shown;
 use super::event_name::EventName;
 use super::finder::Finder;
+use super::frequency::{self, Clock};
 use super::origin::Origin;
 use crate::{Absence, Caveat, Reason, Sample};
 
@@ -33,6 +34,7 @@ pub struct Choice {
     /// The slots of corrections that were not recorded, and are taken as 0.
     pub omitted: Vec<usize>,
     pub energy: Energy,
+    pub clock: Option<Clock>,
     /// Whether the machine had every count that the metric needs.
     pub is_complete: bool,
     /// Its caveats in every sample, or why it is undefined in all.
@@ -70,7 +72,9 @@ impl<'a> Slots<'a> {
         };
         let (omitted, needed): (Vec<usize>, Vec<usize>) =
             metric.needs.iter().partition(|slot| is_omitted(slot));
+        let clock = metric.has_frequency.then(|| self.clock(&metric.needs, mode)).flatten();
         let is_complete = !needed.is_empty()
+            && !matches!(clock, Some(Clock::Unfit(_)))
             && needed.iter().all(|&slot| origins[slot].is_available(self.sample));
 
         let mut notes = Vec::new();
@@ -87,7 +91,21 @@ impl<'a> Slots<'a> {
             true => Err(Reason::new(Some(Absence::NotRecorded), LEVEL_1_ON_ARM)),
             false => Ok(notes.into_iter().map(|text| Caveat::Note { text: text.into() }).collect()),
         };
-        Choice { mode, omitted, energy: metric.energy, is_complete, remark }
+        Choice { mode, omitted, energy: metric.energy, clock, is_complete, remark }
+    }
+
+    /// What stands for the clock in a frequency. `None` if the clock serves as it is.
+    fn clock(&self, needs: &[usize], mode: usize) -> Option<Clock> {
+        if self.finder.modes()[mode].contains(|letter| letter != 'H') {
+            return Some(Clock::Unfit(Mismatch::Modes.cause()));
+        } else if self.finder.has_idle_time {
+            return Some(Clock::Unfit(Mismatch::IdleTime.cause()));
+        }
+        let is_of_a_core_type = |&slot: &usize| {
+            let mut rows = self.by_mode[mode][slot].parts().iter().flatten();
+            rows.any(|&row| self.finder.has_core_type(row))
+        };
+        needs.iter().copied().find(is_of_a_core_type).map(Clock::OfCoreType)
     }
 
     pub fn origins(&self, choice: &Choice) -> Vec<Origin> {
@@ -105,6 +123,15 @@ impl<'a> Slots<'a> {
                 }
                 _ => {}
             }
+        }
+        for slot in self.names.iter().positions(|name| name.body == builtin::frequency::CLOCK) {
+            origins[slot] = match choice.clock.filter(|_| !origins[slot].is_missing()) {
+                None => continue,
+                Some(Clock::Unfit(cause)) => Origin::Missing(frequency::unfit(cause)),
+                Some(Clock::OfCoreType(count)) => {
+                    Origin::TimeOf(origins[slot].clone().into(), origins[count].parts()[0].clone())
+                }
+            };
         }
         origins
     }

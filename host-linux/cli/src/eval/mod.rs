@@ -73,6 +73,7 @@ pub fn run(args: Args) -> Result<Status> {
 
     let (mut is_first, mut had_counts) = (true, request.is_empty());
     let evaluate = |run: &Run, samples: &mut [Sample]| {
+        metrics.set_run(run);
         metrics.fill(samples).map_err(with_advice)?;
         if mem::take(&mut is_first) {
             if let Some(id) = run.machine.get("id").and_then(|id| id.as_str()) {

@@ -3,8 +3,10 @@
 mod binding;
 #[path = "../common/mod.rs"]
 mod common;
+mod frequency;
 mod generate;
 mod groups;
+mod memory_levels;
 mod modes;
 mod own_file;
 mod selection;

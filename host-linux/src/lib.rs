@@ -20,6 +20,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Count a command, processes, CPUs or cgroups | [`Stat`] |
+//! | Follow top-down to a bottleneck | [`drill::DrillDown`] |
 //! | Measure a region of your own code | [`Meter`] |
 //! | Benchmark with Criterion in any counter | `EventMeasurement`, with the `criterion-0_8` feature |
 //! | Read one group of events at the least cost | [`Group`] |
@@ -39,11 +40,13 @@ mod contradictions;
 mod counters;
 mod cpus;
 pub mod doctor;
+pub mod drill;
 mod error;
 mod event;
 mod execs;
 mod fast_path;
 mod format;
+mod frequency;
 mod group;
 mod grouping;
 mod machine;

@@ -26,6 +26,10 @@ pub struct Args {
     /// Add cache and TLB metrics to the everyday ones, or to the events of -e
     #[arg(short, long, action = ArgAction::Count, conflicts_with_all = ["metrics", "expr", "server"])]
     pub detailed: u8,
+    /// Count top-down level 1, or the nodes of -M, then run again for the children of each node
+    /// that crosses its threshold
+    #[arg(long, conflicts_with_all = ["events", "detailed", "expr", "server", "interval"])]
+    pub drill_down: bool,
     #[command(flatten)]
     pub metrics: MetricArgs,
     #[command(flatten)]

@@ -1,6 +1,7 @@
 //! `truecount stat`: counts and metrics of a command, a process, CPUs or cgroups.
 
 mod args;
+mod drill;
 mod run;
 
 use std::io::{self, IsTerminal};
@@ -24,6 +25,9 @@ const PROGRESS_PERIOD: Duration = Duration::from_secs(3);
 pub fn run(args: Args) -> Result<Status> {
     let (args, machine) = (args.read_as_perf_does()?, Machine::this());
     let sources = args.catalogs.load(Some(&machine))?;
+    if args.drill_down {
+        return drill::run(&args, &machine, &sources);
+    }
     let request = args.request(&machine)?.on(&machine, &sources);
     let mut distrust = args.trust.load(&sources)?;
     let plan =

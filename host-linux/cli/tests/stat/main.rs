@@ -8,6 +8,7 @@ mod commands;
 #[path = "../common/mod.rs"]
 mod common;
 mod doctor;
+mod drill;
 mod ends;
 mod failures;
 mod machines;

@@ -1,5 +1,6 @@
 //! Linux's own x86 drivers, and perf, on the model.
 
+mod drill;
 mod events;
 mod faults;
 mod features;
@@ -26,6 +27,7 @@ const VERIFY: &str = "truecount verify --shrink 300 -r 1 --pages 1024 --format j
 pub fn cases() -> Vec<Case> {
     [
         healthy::cases(),
+        drill::cases(),
         events::cases(),
         faults::cases(),
         features::cases(),

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use itertools::Itertools;
-use truecount_results::{Failure, MetricRow};
+use truecount_results::{Caveat, Failure, MetricRow};
 
 use super::is_over;
 use super::tree::Tree;
@@ -61,6 +61,8 @@ pub struct Bottleneck {
     pub path: Vec<MetricRow>,
     /// Why the path goes no further.
     pub end: End,
+    /// The last node of each other path that crossed its thresholds.
+    pub others: Vec<MetricRow>,
 }
 
 /// What is below the last node of a path, or at the top if the path is empty.
@@ -90,11 +92,21 @@ pub(super) fn bottlenecks(tree: &Tree<'_>, levels: &[&[MetricRow]]) -> Vec<Bottl
     let is_hybrid = !top.iter().map(|row| &row.info.pmu).all_equal();
     let on_core_type = |pmu: &Option<String>| {
         let (path, end) = descend(tree, levels, pmu);
-        Bottleneck { pmu: pmu.clone().filter(|_| is_hybrid), path, end }
+        let crossed = levels.iter().copied().flatten().filter(|row| is_over(row));
+        let crossed = crossed.filter(|row| !is_hybrid || row.info.pmu == *pmu).collect_vec();
+        let is_last = |row: &&&MetricRow| crossed.iter().all(|it| it.info.parent != row.info.name);
+        let others = crossed.iter().filter(is_last).filter(|row| !path.contains(row));
+        let others = others.map(|&row| row.clone()).collect();
+        Bottleneck { pmu: pmu.clone().filter(|_| is_hybrid), path, end, others }
     };
     let mut all = with_values.unique().map(on_core_type).collect_vec();
     if all.is_empty() {
-        all.push(Bottleneck { pmu: None, path: Vec::new(), end: End::NoValues });
+        all.push(Bottleneck {
+            pmu: None,
+            path: Vec::new(),
+            end: End::NoValues,
+            others: Vec::new(),
+        });
     }
     all
 }
@@ -181,13 +193,17 @@ impl Bottleneck {
     }
 
     fn path_in_words(&self) -> String {
-        let node = |row: &MetricRow| {
-            let value = row.scaled.unwrap_or(f64::NAN);
-            let space = if row.info.unit.starts_with(char::is_alphabetic) { " " } else { "" };
-            format!("{} ({value:.1}{space}{})", row.info.name, row.info.unit)
-        };
-        self.path.iter().map(node).join(" > ")
+        self.path.iter().map(with_value).join(" > ")
     }
+}
+
+fn with_value(row: &MetricRow) -> String {
+    let (name, unit) = (&row.info.name, &row.info.unit);
+    let space = if unit.starts_with(char::is_alphabetic) { " " } else { "" };
+    let doubt =
+        if row.caveats.contains(&Caveat::ShareOutOfRange) { "out of range at " } else { "" };
+    let in_words = |value| format!("{name} ({doubt}{value:.1}{space}{unit})");
+    row.scaled.map_or_else(|| name.clone(), in_words)
 }
 
 impl fmt::Display for Bottleneck {
@@ -205,7 +221,11 @@ impl fmt::Display for Bottleneck {
                 _ => write!(f, "Nothing crossed its threshold{place}."),
             };
         }
-        write!(f, "The bottleneck{place} is {}", self.path_in_words())?;
+        write!(f, "The bottleneck{place}")?;
+        if !self.others.is_empty() {
+            write!(f, ", ahead of {},", self.others.iter().map(with_value).format(" and "))?;
+        }
+        write!(f, " is {}", self.path_in_words())?;
         match &self.end {
             End::Leaf => f.write_str(", where the tree has no deeper level."),
             End::BuiltInLeaf => f.write_str(

@@ -133,8 +133,8 @@ impl<'a> Tree<'a> {
         use Microarch::{Zen4, Zen5, Zen6};
         match self.sources.cores()[0].microarch() {
             _ if self.is_loaded(leaf) => End::Leaf,
-            // The built-in tree has both of AMD's levels.
-            Some(Zen4 | Zen5 | Zen6) => End::Leaf,
+            // Only Intel's files have a deeper tree than the built-in one.
+            None | Some(Zen4 | Zen5 | Zen6) => End::Leaf,
             _ => End::BuiltInLeaf,
         }
     }

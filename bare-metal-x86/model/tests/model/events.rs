@@ -105,10 +105,10 @@ fn a_working_set_hits_the_first_level_that_holds_it() {
 
 #[test]
 fn stalls_are_charged_to_the_level_that_supplies_the_line() {
-    // A stride of five lines escapes the prefetcher. Each line comes from memory the first time.
+    // A stride of seven lines escapes the prefetcher. Each line comes from memory the first time.
     let twice = |lines: u64| {
         move |cpu: &mut Processor| {
-            (0..2).flat_map(|_| 0..lines).for_each(|line| touch(cpu, Access::Load, 320 * line));
+            (0..2).flat_map(|_| 0..lines).for_each(|line| touch(cpu, Access::Load, 448 * line));
         }
     };
     for (lines, l2, l3) in [(100, 0, 0), (2048, 8, 0), (98_304, 0, 30)] {

@@ -92,7 +92,9 @@ fn only_the_children_of_what_crossed_are_counted_and_no_ancestor_again() {
     let events = ["page-faults:u", "minor-faults:u", "major-faults:u"];
     assert_eq!(column(&result, "counts", "event"), events);
     assert_eq!(bench.runs(), 3);
-    let sentence = format!("The bottleneck is {PATH}, where the tree has no deeper level.");
+    let sentence = format!(
+        "The bottleneck, ahead of front (25.0%), is {PATH}, where the tree has no deeper level."
+    );
     assert_eq!(ending(&result), sentence);
     let said = [
         "counting level 1",
@@ -109,7 +111,7 @@ fn every_format_has_the_tree_and_the_ending_once_and_json_reads_back() {
     let formats = ["table", "json", "csv", "ktap", "junit", "keyval", "prometheus"];
     for options in formats.map(|it| format!("--format {it}")).into_iter().chain(["-x,".into()]) {
         let ran = bench.drill(&options, "").assert().success();
-        let endings = ran.err().matches("The bottleneck is").count();
+        let endings = ran.err().matches("The bottleneck").count();
         assert!(endings == 1 && ran.err().contains("dram"), "{options}: {}", ran.err());
         assert_eq!(ran.err().contains("counting level"), options.ends_with("table"), "{options}");
     }
@@ -143,7 +145,7 @@ fn it_starts_at_the_highest_of_the_named_nodes() {
 
 #[test]
 fn each_kind_of_end_has_its_sentence() {
-    let of_dram = "The bottleneck is back (62.5%) > memory (50.0%)";
+    let of_dram = "The bottleneck, ahead of front (25.0%), is back (62.5%) > memory (50.0%)";
     for (nodes, key, text, runs, status, sentence) in [
         (
             "front back",
@@ -168,6 +170,16 @@ fn each_kind_of_end_has_its_sentence() {
             1,
             3,
             "No top-down node has a value.".into(),
+        ),
+        (
+            "dram",
+            "MetricExpr",
+            "2 + min(faults:u, 0)",
+            3,
+            0,
+            format!(
+                "{of_dram} > dram (out of range at 200.0%), where the tree has no deeper level."
+            ),
         ),
         (
             "dram",
@@ -200,7 +212,7 @@ fn each_kind_of_end_has_its_sentence() {
             }
         };
         let Some(bench) = Bench::with(change) else { return };
-        let result = bench.drill(JSON, "").assert().code(status).json();
+        let result = bench.drill(&format!("{JSON} -M TopdownL1"), "").assert().code(status).json();
         assert_eq!((ending(&result), bench.runs()), (&*sentence, runs));
     }
 }

@@ -98,8 +98,11 @@ pub fn cases() -> Vec<Case> {
             boot.case(
                 format!("drill-down on {cpu}: random branches end at mispredictions"),
                 format!("{STAT} --drill-down -- coin"),
-                |printed| {
-                    ends_at(printed, &MISPREDICTS)?;
+                move |printed| {
+                    match cpu {
+                        "amdzen4" => also_ends_at_mispredicts(printed)?,
+                        _ => ends_at(printed, &MISPREDICTS)?,
+                    }
                     omits(printed, &[OF_MEMORY, OF_RETIRING].concat())
                 },
             ),
@@ -152,7 +155,9 @@ pub fn cases() -> Vec<Case> {
             |printed| {
                 let paths = paths(&printed.json(0)?)?;
                 ensure!(paths == [&DRAM[..], &MISPREDICTS[..1]], "it went through {paths:?}");
-                printed.says("The bottleneck on cpu_atom is tma_bad_speculation")?;
+                printed
+                    .says("The bottleneck on cpu_core")
+                    .and(printed.says("The bottleneck on cpu_atom"))?;
                 only_goes_below_what_crossed(printed)
             },
         ),
@@ -190,7 +195,8 @@ fn paths(result: &Value) -> Result<Vec<Vec<String>>> {
     let ending = last.context("there is no ending")?;
     println!("     {ending}");
     let names = |sentence: &str| {
-        let words = Vec::from_iter(sentence.split(' '));
+        let path = sentence.split_once(" is ").and_then(|(_, rest)| rest.split(", ").next());
+        let words = Vec::from_iter(path.unwrap_or_default().split(' '));
         let with_values = words.windows(2).filter(|pair| pair[1].starts_with('('));
         with_values.map(|pair| pair[0].to_owned()).collect()
     };
@@ -214,6 +220,15 @@ fn passes_through(printed: &Printed, nodes: &[&str]) -> Result<usize> {
 fn ends_at(printed: &Printed, path: &[&str]) -> Result<()> {
     ensure!(passes_through(printed, path)? == path.len(), "it went further");
     printed.says("has no deeper level")
+}
+
+/// AMD's bad speculation is only the ops that were dispatched in vain. The rest of a misprediction
+/// leaves slots without ops, which is fetch latency, so either may be the larger.
+fn also_ends_at_mispredicts(printed: &Printed) -> Result<()> {
+    passes_through(printed, &MISPREDICTS).map(drop).or_else(|_| {
+        ends_at(printed, &["tma_frontend_bound", "tma_fetch_latency"])?;
+        printed.says("ahead of tma_branch_mispredicts")
+    })
 }
 
 fn only_goes_below_what_crossed(printed: &Printed) -> Result<()> {

@@ -20,6 +20,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Count a command, processes, CPUs or cgroups | [`Stat`] |
+//! | Follow top-down to a bottleneck | [`drill::DrillDown`] |
 //! | Measure a region of your own code, on one thread or in the whole process | [`Meter`] |
 //! | Add up named regions over calls and threads | [`Regions`] |
 //! | Benchmark with Criterion in any counter | `EventMeasurement`, with the `criterion-0_8` feature |
@@ -41,12 +42,14 @@ mod counters;
 mod cpus;
 mod descriptors;
 pub mod doctor;
+pub mod drill;
 mod error;
 mod evaluated;
 mod event;
 mod execs;
 mod fast_path;
 mod format;
+mod frequency;
 mod group;
 mod grouping;
 mod machine;

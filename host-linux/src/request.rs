@@ -245,6 +245,7 @@ impl<'a> Request<'a> {
         selection.choose_built_in(|metric| {
             plan.hides_unavailable && self.if_available.iter().any(|it| metric.is_selected_by(it))
         });
+        crate::frequency::choose_formula(&mut selection, plan, resolver);
         let set = selection.compile(resolver, !self.no_thresholds)?;
         // On whole CPUs the two clocks are the same, so the defaults need no second one.
         let is_listed = |clock| plan.events.iter().any(|it| it.event.code == Code::Software(clock));

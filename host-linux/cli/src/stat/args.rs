@@ -56,6 +56,11 @@ pub struct Args {
     /// Scale up multiplexed counts, which is always done
     #[arg(short = 'c', long, hide = true)]
     scale: bool,
+    /// Count top-down level 1, or the nodes of -M, then run again for the children of each node
+    /// that crosses its threshold
+    #[arg(long, conflicts_with_all = ["events", "detailed", "expr", "server", "interval"])]
+    #[arg(conflicts_with_all = ["null", "topdown", "td_level", "metric_no_threshold"])]
+    pub drill_down: bool,
     #[command(flatten)]
     pub metrics: MetricArgs,
     #[command(flatten)]

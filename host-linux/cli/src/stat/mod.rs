@@ -2,6 +2,7 @@
 
 mod args;
 mod control;
+mod drill;
 mod layout;
 mod perf_words;
 mod run;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use truecount_core::event::Code;
+use truecount_import::store::Wanted;
 use truecount_linux::{Absence, Machine, Plan, Stat, Target};
 use truecount_results::{MetricInfo, Number, Reason, Run, Sample};
 
@@ -30,7 +32,12 @@ const PROGRESS_PERIOD: Duration = Duration::from_secs(3);
 
 pub fn run(args: Args) -> Result<Status> {
     let (mut args, machine) = (args.read_as_perf_does()?, Machine::this());
-    let wanted = args.metrics.wanted().events(&args.events);
+    if args.drill_down {
+        return drill::run(&args, &machine);
+    }
+    let levels = args.topdown.levels();
+    let metrics = levels.iter().fold(args.metrics.request(), |all, level| all.metrics(level));
+    let wanted = Wanted::default().metrics(metrics).events(&args.events);
     let sources = args.catalogs.load(Some(&machine), &wanted)?;
     let provenance = Provenance::new(&sources, &wanted);
     args.metrics.metrics.extend(args.topdown.groups(&sources)?);

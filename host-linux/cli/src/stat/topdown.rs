@@ -18,18 +18,25 @@ pub struct TopdownArgs {
 }
 
 impl TopdownArgs {
-    /// The groups that are asked for and that this CPU has, built in or from a catalog.
-    pub fn groups(&self, sources: &Sources) -> Result<Vec<String>> {
+    /// The groups that are asked for.
+    pub fn levels(&self) -> Vec<String> {
         // Whatever its help says, perf takes level 0 for level 1.
-        let Some(level) = self.td_level.or(self.topdown.then_some(1)).map(|it| it.max(1)) else {
-            return Ok(Vec::new());
-        };
+        let deepest = self.td_level.or(self.topdown.then_some(1)).map_or(0, |it| it.max(1));
+        (1..=deepest).map(|level| format!("TopdownL{level}")).collect()
+    }
+
+    /// Those of them that this CPU has, built in or from a catalog.
+    pub fn groups(&self, sources: &Sources) -> Result<Vec<String>> {
+        let levels = self.levels();
+        if levels.is_empty() {
+            return Ok(levels);
+        }
         let known = sources.metrics(&[]);
         let exists = |group: &String| known.definitions().iter().any(|it| it.is_selected_by(group));
         let (found, missing): (Vec<_>, Vec<_>) =
-            (1..=level).map(|level| format!("TopdownL{level}")).partition(exists);
+            levels.into_iter().partition(exists);
         let lack = format!(
-            "no metrics of {} are known for this processor (--catalog loads the vendor's)",
+            "no metrics of {} are known for this processor (`truecount catalog add` gets the vendor's)",
             missing.join(", ")
         );
         ensure!(!(self.topdown && found.is_empty()), lack);

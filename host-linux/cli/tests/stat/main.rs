@@ -9,6 +9,7 @@ mod commands;
 mod common;
 mod control;
 mod doctor;
+mod drill;
 mod ends;
 mod failures;
 mod machines;

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod compare;
+mod drill;
 mod events;
 mod faults;
 mod features;
@@ -32,6 +33,7 @@ pub fn cases() -> Vec<Case> {
         healthy::cases(),
         catalog::cases(),
         compare::cases(),
+        drill::cases(),
         events::cases(),
         faults::cases(),
         features::cases(),

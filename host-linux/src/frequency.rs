@@ -40,7 +40,7 @@ pub(crate) fn choose_formula(selection: &mut Selection<'_>, plan: &Plan, resolve
         && is_wanted
         && !plan.machine.is_assumed
         && resolver.has_event("ref-cycles", "")
-        && (has_idle_time(plan.target()) || is_kernel_forbidden())
+        && (has_idle_time(plan.target()) || plan.options.ring.is_some() || is_kernel_forbidden())
     {
         selection.reformulate(frequency::NAME, frequency::BY_REFERENCE_CYCLES);
     }
@@ -53,7 +53,7 @@ fn has_idle_time(target: &Target) -> bool {
 }
 
 pub(crate) fn is_clock(event: &ResolvedEvent) -> bool {
-    event.event.code == Code::Software(Software::TaskClock)
+    matches!(event.event.code, Code::Software(Software::TaskClock | Software::CpuClock))
 }
 
 /// For a metric with these events. `None` if the clock serves as it is.

@@ -7,12 +7,14 @@ use anyhow::{Result, ensure};
 use clap::value_parser;
 use itertools::Itertools;
 use truecount_import::Sources;
-use truecount_linux::{CounterSet, Machine, Plan, Request, Target};
+use truecount_import::store::Wanted;
+use truecount_linux::{CounterSet, Machine, Plan, Request, Resolver, Spec, Target};
 use truecount_results::{CommandComparison, Gate, Run, Sample};
 
 use self::rounds::{Rounds, Stop};
 use crate::fail_if::GateArgs;
 use crate::output::OutputArgs;
+use crate::provenance::Provenance;
 use crate::sources::{CatalogArgs, MetricArgs, advise, warn_of};
 use crate::status::{Status, say};
 use crate::trust::TrustArgs;
@@ -78,7 +80,7 @@ pub fn run(args: Args) -> Result<Status> {
     args.output.check_for_counts()?;
 
     let machine = Machine::this();
-    let sources = args.catalogs.load(Some(&machine))?;
+    let (sources, provenance) = args.sources(&machine)?;
     let mut distrust = args.trust.load(&sources)?;
     let plan = args.plan(&machine, &sources, distrust.counters())?;
     warn_of(plan.mistakes());
@@ -104,11 +106,14 @@ pub fn run(args: Args) -> Result<Status> {
 
     let mut notes = rounds.stats.iter().flat_map(|stat| stat.notes()).unique().collect_vec();
     notes.extend(distrust.notes_on_counts(machine.identity().as_deref()));
+    notes.extend(provenance.note());
     notes.extend(has_shell.then(|| IN_A_SHELL.to_owned()));
     notes.extend(interruption.map(|_| format!("Interrupted after {} runs.", rounds.done)));
     let (commands, fail_if, repeats) =
         (args.commands.clone(), args.gates.fail_if.clone(), Some(rounds.done));
-    let run = Run { commands, fail_if, repeats, machine: machine.info(), notes, ..Run::default() };
+    let mut run =
+        Run { commands, fail_if, repeats, machine: machine.info(), notes, ..Run::default() };
+    provenance.add_facts(&mut run.machine);
     let mut samples = rounds.stats.iter().flat_map(|stat| stat.samples()).collect_vec();
     samples.iter_mut().for_each(|sample| distrust.mark(sample));
     let has_counts = samples.iter().all(|sample| args.has_what_was_asked_for(sample));
@@ -126,6 +131,35 @@ impl Args {
         self.events.is_empty() && self.metrics.request().is_empty()
     }
 
+    /// A gate's name may be that of an event or of a metric, so one that is unknown is looked for
+    /// as both in the added catalogs.
+    fn sources(&self, machine: &Machine) -> Result<(Sources, Provenance)> {
+        let load = |names: &[&str]| {
+            let metrics = names.iter().fold(self.metrics.request(), |all, name| all.metrics(name));
+            let wanted = Wanted::default().metrics(metrics).events(&self.events).events(names);
+            let sources = self.catalogs.load(Some(machine), &wanted)?;
+            let provenance = Provenance::new(&sources, &wanted);
+            Ok((sources, provenance))
+        };
+        let loaded: (Sources, _) = load(&[])?;
+        let is_known = |gate: &Gate| {
+            let resolves = |spec| Resolver::new(machine, &loaded.0).resolve(&spec).is_ok();
+            gate.limits_usage()
+                || self.limits_a_metric(gate, &loaded.0)
+                || Spec::parse(gate.name()).is_ok_and(resolves)
+        };
+        let unknown = self.gates.fail_if.iter().filter(|gate| !is_known(gate));
+        match &unknown.map(Gate::name).collect_vec()[..] {
+            [] => Ok(loaded),
+            names => load(names),
+        }
+    }
+
+    fn limits_a_metric(&self, gate: &Gate, sources: &Sources) -> bool {
+        self.metrics.expr.iter().any(|(name, _)| gate.limits_metric(name))
+            || sources.metrics(&[]).definitions().iter().any(|it| gate.limits_metric(it.name))
+    }
+
     /// Plans what was asked for, and whatever else a gate names.
     fn plan(&self, machine: &Machine, sources: &Sources, avoided: CounterSet) -> Result<Plan> {
         let mut request = Request::default().with_metrics(self.metrics.request());
@@ -141,8 +175,7 @@ impl Args {
         let mut plan = planned(&request)?;
         for gate in &self.gates.fail_if {
             if !is_measured(gate, &plan) {
-                let metrics = sources.metrics(&[]);
-                request = match metrics.definitions().iter().any(|it| gate.limits_metric(it.name)) {
+                request = match self.limits_a_metric(gate, sources) {
                     true => request.metrics(gate.name()),
                     false => request.events(gate.name()),
                 };

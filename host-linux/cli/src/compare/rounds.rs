@@ -160,13 +160,7 @@ impl<'a> Rounds<'a> {
     }
 
     fn finish(&mut self, held: HeldCommand) -> Result<Exit> {
-        let mut command = held.release()?;
-        loop {
-            match command.try_wait()? {
-                Some(exit) => return Ok(exit),
-                None => self.supervisor.wait(None, Some(&command))?,
-            }
-        }
+        self.supervisor.wait_for_end(&mut held.release()?)
     }
 
     fn check(&mut self, exit: &Exit, name: impl Fn() -> String) -> Result<(), Stop> {

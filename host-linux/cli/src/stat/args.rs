@@ -278,7 +278,8 @@ impl Args {
     /// The events that perf would add, which its scripts expect a row for even if they are not supported.
     fn perfs_events(&self, target: &Target) -> Vec<&'static str> {
         let names_each_cgroup = self.target.wide.cgroup.len() > 1;
-        if !self.layout.is_perfs() || self.layout.metric_only || self.null || names_each_cgroup {
+        let has_no_defaults = self.layout.metric_only || self.null || self.drill_down;
+        if !self.layout.is_perfs() || has_no_defaults || names_each_cgroup {
             return Vec::new();
         }
         let is_on_cpus = target.cpus().is_some() && !self.aggregation.per_thread;

@@ -26,7 +26,7 @@ pub struct Runner<'a> {
     pub args: &'a Args,
     pub stat: Stat,
     pub supervisor: Supervisor,
-    control: Control,
+    pub control: Control,
     /// The status of the first command that failed, unless `stat` itself ended it.
     pub status: u8,
     /// Why the result could not all be written.

@@ -33,8 +33,7 @@ impl TopdownArgs {
         }
         let known = sources.metrics(&[]);
         let exists = |group: &String| known.definitions().iter().any(|it| it.is_selected_by(group));
-        let (found, missing): (Vec<_>, Vec<_>) =
-            levels.into_iter().partition(exists);
+        let (found, missing): (Vec<_>, Vec<_>) = levels.into_iter().partition(exists);
         let lack = format!(
             "no metrics of {} are known for this processor (`truecount catalog add` gets the vendor's)",
             missing.join(", ")

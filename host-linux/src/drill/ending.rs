@@ -223,7 +223,9 @@ impl fmt::Display for Bottleneck {
         }
         write!(f, "The bottleneck{place}")?;
         if !self.others.is_empty() {
-            write!(f, ", ahead of {},", self.others.iter().map(with_value).format(" and "))?;
+            // Paths are ranked where they part. Their last nodes' values are not comparable.
+            let names = self.others.iter().map(|row| &row.info.name);
+            write!(f, ", ahead of {},", names.format(" and "))?;
         }
         write!(f, " is {}", self.path_in_words())?;
         match &self.end {

@@ -92,9 +92,8 @@ fn only_the_children_of_what_crossed_are_counted_and_no_ancestor_again() {
     let events = ["page-faults:u", "minor-faults:u", "major-faults:u"];
     assert_eq!(column(&result, "counts", "event"), events);
     assert_eq!(bench.runs(), 3);
-    let sentence = format!(
-        "The bottleneck, ahead of front (25.0%), is {PATH}, where the tree has no deeper level."
-    );
+    let sentence =
+        format!("The bottleneck, ahead of front, is {PATH}, where the tree has no deeper level.");
     assert_eq!(ending(&result), sentence);
     let said = [
         "counting level 1",
@@ -145,7 +144,7 @@ fn it_starts_at_the_highest_of_the_named_nodes() {
 
 #[test]
 fn each_kind_of_end_has_its_sentence() {
-    let of_dram = "The bottleneck, ahead of front (25.0%), is back (62.5%) > memory (50.0%)";
+    let of_dram = "The bottleneck, ahead of front, is back (62.5%) > memory (50.0%)";
     for (nodes, key, text, runs, status, sentence) in [
         (
             "front back",

@@ -53,7 +53,13 @@ pub(super) fn value(metric: Record<'_>) -> Result<String, Broken> {
         events.push(name);
     }
     for constant in metric.records("Constants")? {
-        let term = constant_term(&constant.required("Name")?, &events)?;
+        let term = match constant.required("Name")? {
+            // The top-down model's formulas take it for the ticks of the whole run, as perf's copies show.
+            name if name == "SYSTEM_TSC_FREQ" && metric.text("Category")? == "TMA" => {
+                "(#SYSTEM_TSC_FREQ * duration_time)".into()
+            }
+            name => constant_term(&name, &events)?,
+        };
         aliases.insert(constant.required("Alias")?, term);
     }
     substitute(&metric.required("Formula")?, |word| {

@@ -35,6 +35,16 @@ fn aliases_and_constants_become_events_and_machine_facts() {
 }
 
 #[test]
+fn the_top_down_model_takes_the_tscs_frequency_for_its_ticks_in_the_run() {
+    let library = metrics(json!([{
+        "MetricName": "CPUs_Utilized", "Category": "TMA", "Formula": "a / b",
+        "Events": [{"Name": "REF", "Alias": "a"}],
+        "Constants": [{"Name": "SYSTEM_TSC_FREQ", "Alias": "b"}],
+    }]));
+    assert_eq!(library.metrics().next().unwrap().formula, "REF / (#SYSTEM_TSC_FREQ * duration_time)");
+}
+
+#[test]
 fn thresholds_of_both_styles_the_tree_and_the_events_to_sample_carry_over() {
     let library = metrics(json!([
         {"MetricName": "Retiring", "LegacyName": "metric_TMA_Retiring(%)", "Level": 1,

@@ -64,6 +64,8 @@ pub struct CompiledMetric<'a> {
     pub needs: Vec<usize>,
     /// Whether it adds up the counts of core types that each have an output of their own.
     pub is_total: bool,
+    /// Whether it was chosen only by default, or with a level of top-down.
+    pub is_implied: bool,
 }
 
 impl MetricSet<'_> {
@@ -89,7 +91,13 @@ impl<'a> Selection<'a> {
     {
         let answers = Answers { selection: self, environment, asked: RefCell::default() };
         let compile = |definitions: &[Metric<'e>], chosen: &[usize], broken| {
-            compile(definitions, chosen, &answers, thresholds, broken)
+            let mut set = compile(definitions, chosen, &answers, thresholds, broken)?;
+            let sources = Vec::from_iter(set.program().outputs().map(|it| it.definition()));
+            for (metric, source) in set.metrics.iter_mut().zip(sources) {
+                let at = source % self.definitions().len();
+                metric.is_implied = !self.wanted.contains(&at) && !self.is_own_metric(at);
+            }
+            Ok::<_, Error>(set)
         };
         let (definitions, named) = (self.definitions(), self.named());
         let mut broken = Broken::Refuse;
@@ -176,7 +184,7 @@ fn compile<'a>(
             Ok(program) => {
                 let outputs = program.outputs().map(|output| definitions[output.definition()]);
                 let metrics = outputs.zip(needs::of_all(&program)?).map(|(definition, needs)| {
-                    CompiledMetric { definition, needs, is_total: false }
+                    CompiledMetric { definition, needs, is_total: false, is_implied: false }
                 });
                 return Ok(MetricSet {
                     metrics: metrics.collect(),

@@ -21,6 +21,8 @@ pub struct Selection<'a> {
     chosen: Vec<usize>,
     /// The definitions that were asked for by their own names, and not with others.
     named: HashSet<usize>,
+    /// Those that were asked for in any way but by default or with a level of top-down.
+    pub(crate) wanted: HashSet<usize>,
     /// What the caller's own formulas name, unescaped and in lower case.
     own_operands: HashSet<String>,
     pub(crate) partial_groups: Vec<Mistake>,
@@ -38,6 +40,13 @@ impl Sources {
 /// A formula's operand as an event spec, in lower case.
 pub(crate) fn unescape(operand: &str) -> String {
     operand.replace('\\', "").replace('@', "/").to_lowercase()
+}
+
+/// Whether a group is a level of some vendor's top-down tree, as `TopdownL2` and `TmaL1` are.
+fn is_topdown(group: &str) -> bool {
+    let name = group.to_ascii_lowercase().replace('_', "");
+    let level = ["topdownl", "tmal", "pipelinel"].iter().find_map(|it| name.strip_prefix(it));
+    level.is_some_and(|level| level.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 fn add_layer<'a, 'layer: 'a>(
@@ -74,13 +83,14 @@ impl<'a> Selection<'a> {
         add_layer(&mut definitions, built_in.filter_map(|it| sources.adopt(it)));
 
         let own_operands = own.iter().flat_map(Metric::operands).map(unescape).collect();
-        let (chosen, named, partial_groups, constants) = Default::default();
+        let (chosen, named, wanted, partial_groups, constants) = Default::default();
         Self {
             sources,
             definitions,
             loaded,
             chosen,
             named,
+            wanted,
             own_operands,
             partial_groups,
             constants,
@@ -146,6 +156,7 @@ impl<'a> Selection<'a> {
                 return Err(Error::NothingLoaded);
             }
             self.add(if self.loaded.is_empty() { self.built_in() } else { self.loaded.clone() });
+            self.wanted.extend(&self.chosen);
             return Ok(());
         }
         for layer in [0..self.loaded.end, self.built_in()] {
@@ -154,6 +165,7 @@ impl<'a> Selection<'a> {
             if !found.is_empty() {
                 let is_named = |&&at: &&usize| self.definitions[at].name.eq_ignore_ascii_case(word);
                 self.named.extend(found.iter().filter(is_named));
+                self.wanted.extend(found.iter().filter(|at| is_named(at) || !is_topdown(word)));
                 if found[0] >= self.loaded.end {
                     let metrics = found.iter().map(|&at| &self.definitions[at]);
                     self.partial_groups.extend(partial_group(

@@ -227,6 +227,9 @@ pub struct MetricInfo {
     /// Whether it matters on servers.
     #[serde(skip_serializing_if = "is_default")]
     pub server: bool,
+    /// Whether it only came along with a top-down tree, so that tables leave it out. It is not saved.
+    #[serde(skip)]
+    pub is_incidental: bool,
 }
 
 impl MetricInfo {

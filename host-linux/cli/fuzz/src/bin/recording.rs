@@ -4,7 +4,7 @@
 
 use std::cell::RefCell;
 use std::io::sink;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use truecount_import::{MetricRequest, Sources};
 use truecount_results::evaluation::Recorded;
@@ -25,6 +25,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     METRICS.with_borrow_mut(|metrics| metrics.fill(&mut samples)).unwrap();
     samples.iter().for_each(invents_no_number);
 
+    // Only tables use this, and it is not saved.
+    let metrics = samples.iter_mut().flat_map(|sample| &mut sample.metrics);
+    metrics.for_each(|row| Arc::make_mut(&mut row.info).is_incidental = false);
     let saved = serde_json::json!({"schema": 1, "samples": samples}).to_string();
     assert_eq!(read(saved.as_bytes()).unwrap().1, samples, "a saved result loses nothing");
 

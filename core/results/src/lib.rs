@@ -106,6 +106,12 @@ pub const SCHEMA: u32 = 1;
 /// A string that many samples share without copying it.
 pub type Text = Arc<str>;
 
+/// Equal names are mostly one string, which is then not read.
+#[inline]
+fn is_same(a: &Text, b: &Text) -> bool {
+    Arc::ptr_eq(a, b) || **a == **b
+}
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

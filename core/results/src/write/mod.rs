@@ -20,10 +20,12 @@ mod keyval;
 mod ktap;
 mod perf_csv;
 mod prometheus;
+mod quantity;
 mod survey;
 mod table;
 mod text;
 mod tree;
+mod undefined;
 mod verdicts;
 
 use std::fmt;

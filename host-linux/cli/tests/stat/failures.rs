@@ -34,7 +34,7 @@ fn a_usage_error_names_its_cause_and_runs_nothing() {
 }
 
 /// A row of the table of counts.
-const COUNTS: &str = "msec  task-clock";
+const COUNTS: &str = "s  task-clock";
 
 #[test]
 fn a_full_disk_lets_the_command_finish_and_shows_the_counts() {

@@ -234,9 +234,13 @@ impl Obstacle {
         }
     }
 
-    /// The cause and then the remedy.
+    /// The cause and then the remedy. A machine without hardware counters gets this on every run,
+    /// so there it is one short line that refers to `doctor`.
     pub fn advice(&self) -> String {
-        format!("{self}. {}", self.remedy())
+        match self {
+            Self::NoPmu { .. } | Self::NoDriver => format!("{self}. See `truecount doctor`."),
+            _ => format!("{self}. {}", self.remedy()),
+        }
     }
 }
 
@@ -255,6 +259,15 @@ mod tests {
         let obstacle = explain(ORDINARY, Errno::EACCES, Privilege::Kernel).unwrap();
         assert!(obstacle.advice().contains("is 2, which forbids counting in the kernel"));
         assert!(obstacle.advice().contains("perf_event_paranoid=1"));
+    }
+
+    #[test]
+    fn the_advice_on_a_missing_pmu_is_one_short_line() {
+        let missing = [true, false].map(|virtual_machine| Obstacle::NoPmu { virtual_machine });
+        for obstacle in missing.into_iter().chain([Obstacle::NoDriver]) {
+            let advice = obstacle.advice();
+            assert!(advice.len() <= 100 && advice.contains("truecount doctor"), "{advice}");
+        }
     }
 
     #[test]

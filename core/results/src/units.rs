@@ -2,7 +2,7 @@
 
 /// What a unit measures. A bare number is a `Number`, and so is a percentage.
 #[derive(Clone, Copy, PartialEq)]
-enum Quantity {
+pub enum Quantity {
     Number,
     Time,
     Bytes,
@@ -49,7 +49,7 @@ const PREFIXES: [(&str, f64); 18] = [
 ];
 
 /// The quantity of a unit without a `/`, and how many of the plain unit it holds.
-fn simple(unit: &str) -> Option<(Quantity, f64)> {
+pub fn simple(unit: &str) -> Option<(Quantity, f64)> {
     match unit.trim() {
         "%" | "percent" => Some((Quantity::Number, 0.01)),
         "min" | "minutes" => Some((Quantity::Time, 60.0)),

@@ -34,7 +34,9 @@ impl Evaluator {
         let mut names = EventNames::of(&set.program());
         let metrics = set.metrics.iter().enumerate().filter(|(_, metric)| !metric.is_total);
         let shown = metrics.map(|(output, metric)| {
-            let info = Arc::new(describe(&metric.definition, names.list(output, &metric.needs)));
+            let mut info = describe(&metric.definition, names.list(output, &metric.needs));
+            info.is_incidental = metric.is_implied && is_helper(&info.name);
+            let info = Arc::new(info);
             let is_share = info.unit.starts_with('%') || info.unit.starts_with("percent");
             let formula = metric.definition.formula;
             let energy = Energy::of(formula);
@@ -97,6 +99,12 @@ impl EventNames {
     }
 }
 
+/// Whether top-down's formulas build on the metric, though it is no node of their tree.
+pub(crate) fn is_helper(name: &str) -> bool {
+    ["tma_slots", "total_dispatch_slots"].contains(&name)
+        || ["tma_info_", "Info_"].iter().any(|start| name.starts_with(start))
+}
+
 fn describe(metric: &Metric<'_>, events: Vec<Text>) -> MetricInfo {
     let sample_next = metric.sample_next.split(';').map(str::trim).filter(|next| !next.is_empty());
     MetricInfo {
@@ -110,5 +118,6 @@ fn describe(metric: &Metric<'_>, events: Vec<Text>) -> MetricInfo {
         plot_group: metric.plot_group.into(),
         sample_next: sample_next.map(String::from).collect(),
         server: metric.server,
+        is_incidental: false,
     }
 }

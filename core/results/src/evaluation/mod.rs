@@ -15,6 +15,8 @@ mod slots;
 mod units;
 
 pub use evaluator::Evaluator;
+#[cfg(feature = "write")]
+pub(crate) use evaluator::is_helper;
 pub(crate) use event_name::EventName;
 pub use recorded::Recorded;
 pub use rows::{SlotValue, unset};

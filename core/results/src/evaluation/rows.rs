@@ -7,6 +7,7 @@ use truecount_core::metric::{Batch, Input, Program, Slot, SlotKind, Undefined, V
 use super::Evaluator;
 use super::evaluator::Shown;
 use crate::batch::{self, Columns, LANES};
+use crate::reason::Lack;
 use crate::{Absence, Caveat, MetricRow, Reason};
 
 /// One slot's number in one sample, or why there is none. Clocks and times are in nanoseconds.
@@ -154,23 +155,18 @@ fn is_outside_0_to_100(percent: f64) -> bool {
     !(-0.05..=100.05).contains(&percent)
 }
 
-/// As in `needs cycles, slots (not recorded); stalls (not supported)`.
+/// What a metric lacks, by cause.
 fn lacking(program: &Program<'_>, needs: &[usize], readings: &[SlotValue]) -> Reason {
-    const NAMED: usize = 4;
-    let mut by_reason = IndexMap::<&str, Vec<_>>::new();
+    let mut by_reason = IndexMap::<&str, Lack>::new();
     for &slot in needs {
-        if let Err(why) = &readings[slot] {
-            by_reason.entry(why).or_default().extend(program.slot(slot));
+        let (Err(why), Some(slot)) = (&readings[slot], program.slot(slot)) else { continue };
+        let new = || Lack { why: why.clone(), names: Vec::new(), unnamed: 0 };
+        match by_reason.entry(why).or_insert_with(new) {
+            lack if lack.names.len() < Lack::NAMED => lack.names.push(slot.to_string()),
+            lack => lack.unnamed += 1,
         }
     }
-    let mut parts = by_reason.iter().map(|(why, slots)| {
-        let names: Vec<_> = slots.iter().take(NAMED).map(ToString::to_string).collect();
-        match slots.len() - names.len() {
-            0 => format!("{} ({why})", names.join(", ")),
-            more => format!("{} and {more} more ({why})", names.join(", ")),
-        }
-    });
     let absences = needs.iter().filter_map(|&slot| readings[slot].as_ref().err()?.absence());
     let absence = absences.min_by_key(|&absence| absence != Absence::NotRecorded);
-    Reason::new(absence, format!("needs {}", parts.join("; ")))
+    Reason::lacking(absence, by_reason.into_values().collect())
 }

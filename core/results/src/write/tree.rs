@@ -2,13 +2,87 @@
 
 use std::collections::HashMap;
 
+use crate::evaluation::is_helper;
 use crate::{MetricInfo, MetricRow, Run};
 
 /// Deeper levels are indented no further. Published trees have six.
 const MAX_DEPTH: usize = 16;
 
+/// The top of every vendor's tree, which may be shown without its children.
+const LEVEL_1: [&str; 5] =
+    ["frontend_bound", "bad_speculation", "backend_bound", "retiring", "smt_contention"];
+
+/// The parts of a list of metrics, in their order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Block {
+    /// Metrics that were chosen before any of the tree.
+    Before,
+    Tree,
+    After,
+}
+
+/// One metric's place in an [`Outline`].
+#[derive(Clone, Copy, Debug)]
+pub struct Entry {
+    /// Its position in the sample.
+    pub index: usize,
+    pub depth: usize,
+    pub block: Block,
+}
+
+/// The metrics of a sample as people get them: the tree is in one piece, with only its nodes.
+#[derive(Debug)]
+pub struct Outline {
+    pub entries: Vec<Entry>,
+    /// The positions of the helper metrics that nobody asked for.
+    pub left_out: Vec<usize>,
+}
+
+impl Outline {
+    pub fn new(metrics: &[MetricRow]) -> Self {
+        let order = order(metrics);
+        let is_node = |at: usize| {
+            let info = &metrics[order[at].0].info;
+            let name = info.name.strip_prefix("tma_").unwrap_or(&info.name);
+            !info.parent.is_empty()
+                || order.get(at + 1).is_some_and(|&(_, depth)| depth > 0)
+                || LEVEL_1.iter().any(|known| known.eq_ignore_ascii_case(name))
+        };
+        let first_node = (0..order.len()).find(|&at| is_node(at));
+        let (mut entries, mut left_out) = (Vec::new(), Vec::new());
+        for (at, &(index, depth)) in order.iter().enumerate() {
+            let info = &metrics[index].info;
+            let block = match first_node {
+                _ if is_node(at) => Block::Tree,
+                _ if info.is_incidental => {
+                    left_out.push(index);
+                    continue;
+                }
+                Some(first) if first < at || is_helper(&info.name) => Block::After,
+                _ => Block::Before,
+            };
+            entries.push(Entry { index, depth, block });
+        }
+        entries.sort_by_key(|entry| entry.block);
+        Self { entries, left_out }
+    }
+
+    /// For each entry, whether it or a metric under it has a value. Without their parent's row,
+    /// children would seem to belong to the metric above it.
+    pub fn has_row(&self, has_value: impl Fn(usize) -> bool) -> Vec<bool> {
+        let (mut has_row, mut depth_below) = (vec![false; self.entries.len()], 0);
+        for (entry, has_row) in self.entries.iter().zip(&mut has_row).rev() {
+            *has_row = has_value(entry.index) || entry.depth < depth_below;
+            if *has_row {
+                depth_below = entry.depth;
+            }
+        }
+        has_row
+    }
+}
+
 /// The index and depth of every metric, each after its parent and otherwise in the given order.
-pub fn order(metrics: &[MetricRow]) -> Vec<(usize, usize)> {
+fn order(metrics: &[MetricRow]) -> Vec<(usize, usize)> {
     if metrics.iter().all(|row| row.info.parent.is_empty()) {
         return (0..metrics.len()).map(|index| (index, 0)).collect();
     }

@@ -72,7 +72,7 @@ fn the_elapsed_time_is_shown_once_for_all_scopes() {
     let out = rendered("table", table);
     let lines: Vec<_> =
         out.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
-    assert_eq!(lines, ["Counts for 'x'", "", "CPU0 1 a", "CPU1 2 a", "", "2.500000 s elapsed"]);
+    assert_eq!(lines, ["Counts for 'x'", "", "CPU0 1 a", "CPU1 2 a", "", "2.500 s elapsed"]);
 }
 
 #[test]

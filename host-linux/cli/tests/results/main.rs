@@ -13,6 +13,7 @@ mod logs;
 mod overwrite;
 mod perf_rows;
 mod perf_text;
+mod readable;
 mod report;
 mod surveys;
 mod tables;

@@ -8,9 +8,13 @@ use maud::{Markup, html};
 
 use super::plot::{self, RGBColor, Style, Trace};
 use crate::history::{History, MetricSeries, Part, Point};
-use crate::write::text::{self, Printable};
+use crate::write::quantity::Unit;
+use crate::write::text::Printable;
+use crate::write::undefined::Undefined;
 use crate::write::{Shown, table, tree};
 use crate::{Caveat, Comparison, MetricRow, Run, Sample};
+
+const UNDEFINED: &str = "undefined ";
 
 /// Writes the top-down tree, the totals, and a plot of each metric and count over time.
 pub fn page(out: impl Write, history: &History, comparison: Option<&Comparison>) -> Result<()> {
@@ -60,11 +64,7 @@ fn section(run: &Run, part: &Part, total: &Sample, starts_late: bool) -> Result<
     Ok(html! {
         @if !total.metrics.is_empty() {
             h2 { "Metrics" (over) }
-            table.rows.tree { @for (index, depth) in tree::order(&total.metrics) {
-                @let row = &total.metrics[index];
-                @let series = part.intervals.as_ref().and_then(|it| it.metrics.get(&*row.info.label()));
-                (metric_row(run, row, depth, series))
-            } }
+            (metric_tables(run, part, total))
         }
         @if !charts.is_empty() {
             h2 { "Over time" }
@@ -76,20 +76,67 @@ fn section(run: &Run, part: &Part, total: &Sample, starts_late: bool) -> Result<
         }
         @if !is_all_plotted { p.quiet { "Not everything is plotted: the page has too many plots." } }
         h2 { "Counts" (over) }
-        (count_rows(total))
+        (count_rows(run, total))
     })
 }
 
-fn metric_row(run: &Run, row: &MetricRow, depth: usize, series: Option<&MetricSeries>) -> Markup {
+/// A table for each block of metrics, and one for those that are undefined.
+fn metric_tables(run: &Run, part: &Part, total: &Sample) -> Markup {
+    let (metrics, outline) = (&total.metrics, tree::Outline::new(&total.metrics));
+    let series = |index: usize| part.intervals.as_ref()?.metrics.get(&*metrics[index].info.label());
+    let has_value = |index: usize| {
+        metrics[index].scaled.is_some() || series(index).is_some_and(|it| it.all.shown.is_some())
+    };
+    // The section's heading gives the location.
+    let (mut undefined, nowhere, mut rows) = (Undefined::new(run), Sample::default(), Vec::new());
+    for (entry, has_row) in outline.entries.iter().zip(outline.has_row(has_value)) {
+        let row = &metrics[entry.index];
+        let is_folded = !has_value(entry.index) && undefined.add(row, &nowhere);
+        if has_row || !is_folded {
+            let remarks = if is_folded { Vec::new() } else { table::metric_remarks(row) };
+            rows.push((
+                entry.block,
+                metric_row(run, row, entry.depth, remarks, series(entry.index)),
+            ));
+        }
+    }
+    let folded = undefined.take_rest();
+    html! {
+        @for block in rows.chunk_by(|a, b| a.0 == b.0) {
+            table.rows.tree { @for (_, row) in block { (row) } }
+        }
+        @if !folded.is_empty() {
+            table.rows.counts { @for line in &folded { tr {
+                td { (Printable(&line.names)) }
+                td.number { (UNDEFINED) }
+                td.quiet { (Printable(&line.remark)) }
+            } } }
+        }
+        @if let Some(sentence) = table::left_out(outline.left_out.len()) { p.quiet { (sentence) } }
+    }
+}
+
+fn metric_row(
+    run: &Run,
+    row: &MetricRow,
+    depth: usize,
+    mut remarks: Vec<String>,
+    series: Option<&MetricSeries>,
+) -> Markup {
     let (info, mut crossed) = (&row.info, row.threshold == Some(true));
-    let mut remarks = table::metric_remarks(row);
+    let unit = Unit::of_metric(info);
+    let shown = |value| unit.text(unit.real(value));
     if crossed {
         remarks.insert(0, table::CROSSED.to_owned());
     }
     if let Some(series) = series.filter(|it| it.all.shown.is_some() && it.all.intervals > 1) {
         let all = series.all;
-        let [lowest, highest] = [all.lowest, all.highest].map(text::rounded);
-        remarks.push(format!("from {lowest} to {highest} in the intervals"));
+        let [lowest, highest] = [all.lowest, all.highest].map(shown);
+        remarks.push(format!(
+            "from {} to {} in the intervals",
+            lowest.trim_end(),
+            highest.trim_end()
+        ));
         if let Some(running) = series.least_running {
             remarks.push(format!("at worst {}", Caveat::Estimate { running }));
         }
@@ -103,8 +150,8 @@ fn metric_row(run: &Run, row: &MetricRow, depth: usize, series: Option<&MetricSe
             td.name style={ "padding-left: " (depth * 18) "px" } title=(Printable(&info.description)) {
                 (Printable(&info.label()))
             }
-            td.number { (row.scaled.map_or("undefined".to_owned(), text::rounded)) " " (Printable(&info.unit)) }
-            td { @if let Some(percent) = row.scaled.filter(|_| info.unit.starts_with('%')) {
+            td.number { (row.scaled.map_or(UNDEFINED.to_owned(), shown)) }
+            td { @if let Some(percent) = row.scaled.filter(|_| unit.names().all(|name| name.starts_with('%'))) {
                 meter max="100" value=(percent) {}
             } }
             td {
@@ -119,17 +166,19 @@ fn metric_row(run: &Run, row: &MetricRow, depth: usize, series: Option<&MetricSe
     }
 }
 
-fn count_rows(sample: &Sample) -> Markup {
+fn count_rows(run: &Run, sample: &Sample) -> Markup {
     html! {
         table.rows.counts {
             @for row in &sample.counts { tr {
                 td.name { (Printable(&row.event)) }
-                td.number { (row.value.map_or("-".to_owned(), text::count)) " " (Printable(&row.unit)) }
-                td.quiet { (Printable(&table::count_remarks(row).join("; "))) }
+                @let unit = Unit::new(&row.unit);
+                td.number { (row.value.map_or("-".to_owned(), |value| unit.text(unit.count(value)))) }
+                td.quiet { (Printable(&table::brief_count_remarks(row, run).join("; "))) }
             } }
             @for (name, seconds, spread) in table::known_times(sample) { tr {
                 td.quiet { (name) }
-                td.number { (text::rounded(seconds)) " s" }
+                @let unit = Unit::new("s");
+                td.number { (unit.text(unit.real(seconds))) }
                 td.quiet { (table::spread(spread).unwrap_or_default()) }
             } }
         }
@@ -140,25 +189,26 @@ fn count_rows(sample: &Sample) -> Markup {
 /// those are all.
 fn charts(part: &Part) -> (Vec<(String, Vec<Trace>)>, bool) {
     let Some(intervals) = &part.intervals else { return (Vec::new(), true) };
-    let titled = |name: &str, unit: &str| match unit {
+    let titled = |name: &str, unit: Unit| match unit.unscaled() {
         "" => name.to_owned(),
-        _ => format!("{name} ({unit})"),
+        unit => format!("{name} ({unit})"),
     };
     let mut groups = IndexMap::<String, Vec<(&str, &[Point])>>::new();
-    for (label, series) in &intervals.metrics {
+    let metrics = intervals.metrics.iter().filter(|(_, series)| !series.row.info.is_incidental);
+    for (label, series) in metrics.clone() {
         let (info, Some(plot)) = (&series.row.info, &series.plot) else { continue };
         let group = if info.plot_group.is_empty() { label } else { &info.plot_group };
-        groups.entry(titled(group, &info.unit)).or_default().push((label, &plot.points));
+        groups.entry(titled(group, Unit::of_metric(info))).or_default().push((label, &plot.points));
     }
     for ((event, _), series) in &intervals.counts {
         let Some(plot) = &series.plot else { continue };
-        let title = titled(&format!("{event} in each interval"), &series.row.unit);
+        let title = titled(&format!("{event} in each interval"), Unit::new(&series.row.unit));
         groups.entry(title).or_default().push(("", &plot.points));
     }
     let plotted: usize = groups.values().map(Vec::len).sum();
     let charts = groups.into_iter().map(|(title, members)| (title, traces(&members)));
     let charts = charts.filter(|(_, traces)| !traces.is_empty()).collect();
-    (charts, plotted == intervals.metrics.len() + intervals.counts.len())
+    (charts, plotted == metrics.count() + intervals.counts.len())
 }
 
 fn traces(members: &[(&str, &[Point])]) -> Vec<Trace> {

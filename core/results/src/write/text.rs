@@ -3,8 +3,6 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use crate::Number;
-
 /// Displays text with control characters escaped, so that it cannot control a terminal.
 #[derive(Clone, Copy, Debug)]
 pub struct Printable<'a>(pub &'a str);
@@ -40,28 +38,6 @@ impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.text())
     }
-}
-
-/// A count with thousands marks.
-pub fn count(number: Number) -> String {
-    match number {
-        Number::Whole(whole) => fixed_point("", whole, 0),
-        Number::Real(real) => rounded(real),
-    }
-}
-
-/// A value with two decimals, or three significant digits if that takes more.
-pub fn rounded(value: f64) -> String {
-    let decimals = match value.abs() {
-        0.0 | 1.0..1e13 => 2,
-        0.1..1.0 => 3,
-        0.01..0.1 => 4,
-        0.001..0.01 => 5,
-        1e13..1e19 => 0,
-        _ => return format!("{value:.2e}"),
-    };
-    let scaled = (value.abs() * f64::from(10_u32.pow(decimals))).round();
-    fixed_point(if value < 0.0 { "-" } else { "" }, scaled as u64, decimals)
 }
 
 /// A value with so many decimals, or with two significant digits if those would all be 0.
@@ -130,13 +106,6 @@ mod tests {
 
     #[test]
     fn a_small_value_is_not_shown_as_zero() {
-        assert_eq!(rounded(0.000_012_34), "1.23e-5");
-        assert_eq!(
-            [rounded(0.0), rounded(0.012_34), count(Number::Whole(0))],
-            ["0.00", "0.0123", "0"]
-        );
-        assert_eq!(rounded(-123_456.789), "-123,456.79");
-        assert_eq!(count(Number::Whole(u64::MAX)), "18,446,744,073,709,551,615");
         assert_eq!(figure(0.999_999_9), "0.9999999");
         assert_eq!([figure(1000.0), figure(-2e-12), figure(-0.0)], ["1000", "-2.00e-12", "0"]);
         assert_eq!(

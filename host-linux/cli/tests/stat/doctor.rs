@@ -44,7 +44,9 @@ fn stat_explains_a_missing_count_in_doctors_words() {
     if hardware["works"] == true {
         output.success();
     } else {
-        let remedy = hardware["remedy"].to_string();
-        assert!(output.out().contains(remedy.trim_matches('"')), "{hardware}");
+        // Without a PMU, `stat` leaves the long remedy to `doctor`.
+        let says = |key: &str| output.out().contains(hardware[key].to_string().trim_matches('"'));
+        let refers = says("detail") && output.out().contains("truecount doctor");
+        assert!(says("remedy") != refers, "{hardware}");
     }
 }

@@ -5,7 +5,7 @@ use std::error::Error as StdError;
 use std::io::{self, Read};
 
 use truecount_results::write::{Format, Writer};
-use truecount_results::{Absence, BadLine, Error, Problem, ReadWarning, Reader};
+use truecount_results::{Absence, BadLine, Caveat, Error, Problem, ReadWarning, Reader};
 use truecount_results::{RecordingOptions, Run, Sample, Saved};
 
 fn intervals(count: u32, value: &str) -> String {
@@ -67,4 +67,34 @@ fn written_json_loads_as_its_totals() {
     let Ok(Saved::Counts(history)) = Reader::new(&json[..], drop).load() else { panic!() };
     assert_eq!(history.totals()[0].counts[0].value.unwrap().as_f64(), 42.0);
     assert!(matches!(Reader::new(&json[..], drop).verification(), Err(Error::NotVerdicts)));
+}
+
+#[test]
+fn a_sample_keeps_nothing_of_an_earlier_interval() {
+    let rows = |time: u32| {
+        let all = ["7,,cs,5,50.00", "<not counted>,,cs,0,0.00", "1.50,msec,task-clock,9,100.00"];
+        let some = all.iter().cycle().skip(time as usize / 2).take(1 + time as usize % 3);
+        some.map(|row| format!("{time}.000000000,{row}\n")).collect::<String>()
+    };
+    let text: String = (1..=300).map(rows).collect();
+    let mut counts = Vec::new();
+    let reader = Reader::new(text.as_bytes(), drop);
+    let outcome =
+        reader.recording_in_batches::<Error>(&RecordingOptions::default(), |_, samples| {
+            for sample in samples {
+                assert!(sample.metrics.is_empty());
+                counts.push(sample.counts.clone());
+                // The reader reuses the memory of what its consumer has changed.
+                sample.metrics.push(Default::default());
+                for row in &mut sample.counts {
+                    (row.spread, row.trust) = (Some(0.5), Some(Default::default()));
+                    row.runs.push(None);
+                    row.caveats.push(Caveat::NoUnit);
+                }
+            }
+            Ok(())
+        });
+    outcome.unwrap();
+    let alone = |time| read(Reader::new(rows(time).as_bytes(), drop), &RecordingOptions::default());
+    assert_eq!(counts, Vec::from_iter((1..=300).map(|time| alone(time).0.remove(0).counts)));
 }

@@ -1,7 +1,9 @@
 //! Gathers rows into samples: one for each interval and scope.
 
+use std::sync::Arc;
+
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 use truecount_core::catalog::Catalog;
 
@@ -9,14 +11,18 @@ use super::Consumer;
 use super::clocks::{self, Clock, Evidence, Source, counted_duration};
 use super::intervals::{Timing, recorded_length};
 use super::margin;
+use super::names::{Names, is_equal};
 use super::notice::Death;
-use super::row::Row;
-use crate::{Absence, Caveat, CountRow, Error, Failure, Problem, Reason, Run, Sample, Text};
+use super::row::{Origin, Row};
+use crate::{
+    Absence, Caveat, CountRow, Error, Failure, MetricRow, Number, Problem, Reason, Run, Sample,
+    Text,
+};
 
 /// The most counts that one interval may hold: 1,024 events on each of 1,024 CPUs.
 const MAX_ROWS: usize = 1 << 20;
-/// The cache of names is cleared at this size, since threads and cgroups come and go.
-const MAX_NAMES: usize = 1 << 16;
+/// For how many rows the memory of delivered samples is kept.
+const MAX_SPARE_ROWS: usize = 1 << 16;
 const EXCERPT: &str = "The recording seems to start in the middle of a run, so the length of its first \
                        interval is unknown. perf's -e duration_time would record it.";
 
@@ -37,8 +43,46 @@ pub struct Table {
     since_pause: Vec<usize>,
 }
 
-/// A sample that is being read, and its number if the file gives one.
-type Open = (Sample, Option<u64>);
+/// A sample that is being read.
+#[derive(Default)]
+struct Open {
+    sample: Sample,
+    /// Its number, if the file gives one.
+    number: Option<u64>,
+    /// How many rows it has. Any further ones are an earlier interval's, and mostly have the names
+    /// that come next. Overwriting those saves an atomic operation on each name, and another to drop it.
+    rows: usize,
+}
+
+impl Open {
+    fn counts(&self) -> &[CountRow] {
+        &self.sample.counts[..self.rows]
+    }
+
+    /// The sample with only its own rows.
+    fn trimmed(&mut self) -> &mut Sample {
+        self.sample.counts.truncate(self.rows);
+        &mut self.sample
+    }
+
+    /// Adds a row with these names. The caller sets its other fields.
+    #[inline(always)]
+    fn next_row(&mut self, event: &Text, unit: &Text) -> &mut CountRow {
+        let counts = &mut self.sample.counts;
+        match counts.get_mut(self.rows) {
+            Some(row) if Arc::ptr_eq(&row.event, event) && Arc::ptr_eq(&row.unit, unit) => {}
+            Some(row) => (row.event, row.unit) = (event.clone(), unit.clone()),
+            None => push_named(counts, event, unit),
+        }
+        self.rows += 1;
+        &mut counts[self.rows - 1]
+    }
+}
+
+#[cold]
+fn push_named(counts: &mut Vec<CountRow>, event: &Text, unit: &Text) {
+    counts.push(CountRow { event: event.clone(), unit: unit.clone(), ..CountRow::default() });
+}
 
 #[derive(Default)]
 pub struct Assembler {
@@ -57,7 +101,7 @@ pub struct Assembler {
     /// Whether a break, such as a blank line, came after the last row.
     is_paused: bool,
     has_clock_without_unit: bool,
-    names: HashSet<Text>,
+    names: Names,
     reasons: Vec<Reason>,
     /// The samples of the interval being read, by scope and cgroup.
     open: IndexMap<(Option<Text>, Option<Text>), Open, RandomState>,
@@ -67,6 +111,8 @@ pub struct Assembler {
     open_time: Option<f64>,
     /// The index in `open` of the sample that got the last row.
     latest: usize,
+    /// Whether that was the sample of the row before (0) or the next one (1).
+    step: usize,
     previous_time: Option<f64>,
     /// The longest regular interval of the run so far.
     usual_length: f64,
@@ -75,17 +121,86 @@ pub struct Assembler {
     /// The first intervals of a run, held until it is clear whether the file is an excerpt.
     opening: Vec<Vec<Sample>>,
     ready: Vec<Vec<Sample>>,
+    /// The rows of delivered samples, for the next ones to reuse, and their capacity in all.
+    spare: Vec<(Vec<CountRow>, Vec<MetricRow>)>,
+    spare_rows: usize,
     pub has_rows: bool,
 }
 
 impl Assembler {
     /// Adds a row, and returns its sample.
-    pub fn add(&mut self, row: &Row<'_>) -> Result<&mut Sample, Problem> {
-        let (count, is_assumed) = self.count(row)?;
-        let origin = row.origin;
+    pub fn add_to_sample(&mut self, row: &Row<'_>) -> Result<&mut Sample, Problem> {
+        self.add(row)?;
+        Ok(self.open[self.latest].trimmed())
+    }
+
+    /// Adds a row.
+    pub fn add(&mut self, row: &Row<'_>) -> Result<(), Problem> {
+        if row.event.is_empty() {
+            return Err(Problem::Unreadable("the row names no event"));
+        }
+        let clock = self.names.select(row.event);
+        let (unit, is_assumed) = match (clock, &row.value) {
+            (Some(clock), Ok(value)) => self.unit_of_clock(row, clock, *value)?,
+            _ => (Some(row.unit), false),
+        };
+        let origin = &row.origin;
         let cgroup = origin.cgroup.filter(|name| !name.is_empty());
+        // Nearly every row of a long recording only goes on with the interval of the last.
+        let goes_on = origin.time.is_some()
+            && origin.time == self.open_time
+            && origin.duration.is_none()
+            && origin.sample.is_none()
+            && (1..MAX_ROWS).contains(&self.open_rows)
+            && self.death.is_none()
+            && !self.is_paused
+            && self.run_source.as_ref().is_some_and(|first| is_equal(first, &self.source));
+        if goes_on {
+            self.latest = self.index_of(origin.scope, cgroup);
+        }
+        if goes_on && self.open[self.latest].number.is_none() {
+            self.open_rows += 1;
+        } else {
+            self.place(origin, cgroup)?;
+        }
+        let why = row.value.err().map(|absence| self.shared_reason(absence));
+        let open = &mut self.open[self.latest];
+        // An uncore event names only the one CPU that reads it.
+        open.sample.cpus = open.sample.cpus.max(origin.cpus);
+        let (event, unit_name) = self.names.with_unit(unit.unwrap_or_default());
+        let count = open.next_row(event, unit_name);
+        // Naming every field leaves none with the value of an earlier interval.
+        let CountRow {
+            event: _,
+            unit: _,
+            value,
+            running,
+            running_ns,
+            spread,
+            runs,
+            why: cause,
+            caveats,
+            trust,
+        } = count;
+        (*value, *running, *running_ns, *spread) = match row.value {
+            Ok(value) => (Some(value), row.running, row.running_ns, row.spread),
+            Err(_) => (None, None, None, None),
+        };
+        (*cause, *trust) = (why, None);
+        runs.clear();
+        if !caveats.is_empty() || unit.is_none() {
+            *caveats = Vec::from_iter(unit.is_none().then_some(Caveat::NoUnit));
+        }
+        self.has_rows = true;
+        self.table.clocks.add(count, clock, is_assumed, self.cpus_utilized.take())
+    }
+
+    /// Finds and counts the sample of a row that may start another interval or run.
+    fn place(&mut self, origin: &Origin<'_>, cgroup: Option<&str>) -> Result<(), Problem> {
         let first_source = self.run_source.get_or_insert_with(|| self.source.clone());
-        if !margin::is_same_source(first_source, &self.source) {
+        if !is_equal(first_source, &self.source)
+            && !margin::is_same_source(first_source, &self.source)
+        {
             return Err(Problem::SeveralSources);
         }
         let death = self.death.take();
@@ -100,13 +215,14 @@ impl Assembler {
         }
         self.latest = self.index_of(origin.scope, cgroup);
         let may_start_again = origin.time.is_none() && !self.table.is_one_run;
-        if may_start_again && self.came_before_pause(&count.event) {
+        let event = may_start_again.then(|| self.names.selected().clone());
+        if event.as_ref().is_some_and(|event| self.came_before_pause(event)) {
             self.close_at_pause();
             self.latest = self.index_of(origin.scope, cgroup);
         }
-        let (sample, number) = &self.open[self.latest];
+        let Open { sample, number, rows } = &self.open[self.latest];
         let is_other_length = sample.duration.zip(origin.duration).is_some_and(|(a, b)| a != b);
-        if !sample.counts.is_empty() && (is_other_length || *number != origin.sample) {
+        if *rows > 0 && (is_other_length || *number != origin.sample) {
             self.close();
             self.latest = self.index_of(origin.scope, cgroup);
         }
@@ -116,15 +232,10 @@ impl Assembler {
             return Err(Problem::TooLarge("1,048,576 counts in one interval"));
         }
         self.table.is_one_run |= origin.sample.is_some();
-        self.table.clocks.add(&count, is_assumed, self.cpus_utilized.take())?;
-        self.has_rows = true;
-        self.note_row(may_start_again.then_some(&count.event));
-        let (sample, number) = &mut self.open[self.latest];
-        // An uncore event names only the one CPU that reads it.
-        sample.cpus = sample.cpus.max(origin.cpus);
+        self.note_row(event.as_ref());
+        let Open { sample, number, .. } = &mut self.open[self.latest];
         (sample.duration, *number) = (origin.duration.or(sample.duration), origin.sample);
-        sample.counts.push(count);
-        Ok(sample)
+        Ok(())
     }
 
     /// Counts a row of the latest sample. Its event is given if a repeat may start another run.
@@ -145,75 +256,71 @@ impl Assembler {
     fn close_at_pause(&mut self) {
         let mut later = Vec::new();
         while let Some(index) = self.table.since_pause.pop() {
-            let sample = &mut self.open[index].0;
+            let open = &mut self.open[index];
+            let sample = open.trimmed();
             let counts = std::mem::take(&mut sample.counts);
             let bare = sample.clone();
             sample.counts = counts;
             later.extend(sample.counts.pop().map(|count| (bare, count)));
+            open.rows = open.sample.counts.len();
         }
-        self.open.retain(|_, (sample, _)| !sample.counts.is_empty());
+        self.open.retain(|_, open| open.rows > 0);
         let clocks = self.table.clocks.for_next_run();
         self.close();
         self.table.clocks = clocks;
         for (bare, count) in later.into_iter().rev() {
             let entry = self.open.entry((bare.scope.clone(), bare.cgroup.clone()));
             self.latest = entry.index();
-            entry.or_insert((bare, None));
+            entry.or_insert(Open { sample: bare, ..Open::default() });
             self.note_row(Some(&count.event));
-            self.open[self.latest].0.counts.push(count);
+            let open = &mut self.open[self.latest];
+            open.sample.counts.push(count);
+            open.rows += 1;
         }
     }
 
-    /// The row's count, and whether only the format gives its unit.
-    fn count(&mut self, row: &Row<'_>) -> Result<(CountRow, bool), Problem> {
-        if row.event.is_empty() {
-            return Err(Problem::Unreadable("the row names no event"));
-        }
-        let clock = row.value.ok().zip(Clock::of(row.event));
-        let (unit, is_assumed) = match clock.filter(|_| row.unit.is_empty()) {
-            None => (Some(row.unit), false),
-            Some((value, clock)) => match clocks::unit_by_run_time(row) {
+    /// A clock's unit if it has one, and whether only the format gives that.
+    fn unit_of_clock<'a>(
+        &mut self,
+        row: &Row<'a>,
+        clock: Clock,
+        value: Number,
+    ) -> Result<(Option<&'a str>, bool), Problem> {
+        let (unit, is_assumed) = match row.unit {
+            "" => match clocks::unit_by_run_time(row) {
                 _ if row.source == Source::Saved => (clock.unit(value, row.source)?, false),
                 Some(unit) if clock == Clock::Kernel => (Some(unit), false),
                 _ => (clock.unit(value, row.source)?, true),
             },
+            unit => (Some(unit), false),
         };
         self.has_clock_without_unit |= unit.is_none();
-        let count = CountRow {
-            runs: Vec::new(),
-            event: self.shared(row.event),
-            value: row.value.ok(),
-            unit: self.shared(unit.unwrap_or_default()),
-            running: row.running.filter(|_| row.value.is_ok()),
-            running_ns: row.running_ns.filter(|_| row.value.is_ok()),
-            spread: row.spread.filter(|_| row.value.is_ok()),
-            why: row.value.err().map(|absence| self.shared_reason(absence)),
-            caveats: Vec::from_iter(unit.is_none().then_some(Caveat::NoUnit)),
-            trust: None,
+        let is_time = |unit: &str| {
+            CountRow { unit: unit.into(), ..CountRow::default() }.nanoseconds_in_unit().is_some()
         };
-        let is_typed_time = clock.is_some() && row.source == Source::Typed;
-        if is_typed_time && unit.is_some() && count.nanoseconds_in_unit().is_none() {
+        if row.source == Source::Typed && !unit.is_none_or(is_time) {
             return Err(Problem::Unreadable("the unit of a time is ns, us, ms, msec, s or sec"));
         }
-        Ok((count, is_assumed))
+        Ok((unit, is_assumed))
     }
 
     /// The row that was added last, to which a continuation line belongs.
     pub fn last_row(&mut self) -> Option<&mut CountRow> {
-        self.open.get_index_mut(self.latest)?.1.0.counts.last_mut()
+        let open = self.open.get_index_mut(self.latest)?.1;
+        open.sample.counts[..open.rows].last_mut()
     }
 
     /// Whether the name is known, and no earlier row suggests that it went on.
     pub fn is_whole_name(&self, name: &str) -> bool {
         let is_longer = |known: &Text| known.len() > name.len() && known.starts_with(name);
         let [event, modifiers] = split_modifiers(name);
-        let last = self.open.get_index(self.latest).and_then(|(_, open)| open.0.counts.last());
+        let last = self.open.get_index(self.latest).and_then(|(_, open)| open.counts().last());
         // A raw code or a PMU's terms are valid wherever they are cut.
         let is_code = event.contains('/') || (event.starts_with('r') && !event.contains('-'));
         let is_portable = !is_code
             && Catalog::PORTABLE.event(event).is_ok()
             && last.is_none_or(|last| split_modifiers(&last.event)[1] == modifiers);
-        (is_portable || self.names.contains(name)) && !self.names.iter().any(is_longer)
+        (is_portable || self.names.all().contains(name)) && !self.names.all().iter().any(is_longer)
     }
 
     /// Notes a break between rows. If an event comes again after it, another run starts there.
@@ -222,6 +329,7 @@ impl Assembler {
     }
 
     /// Notes perf's own metric on the line that is read next. Later intervals do not need it.
+    #[inline]
     pub fn note_metric(&mut self, line: &str) {
         let is_needed = self.previous_time.is_none();
         self.cpus_utilized = is_needed.then(|| clocks::stated_cpus(line)).flatten();
@@ -239,7 +347,7 @@ impl Assembler {
     fn mark_last_interval(&mut self, death: Option<&Death>) {
         if let Some(death) = death.filter(|_| self.open_time.is_some()) {
             let samples = self.open.values_mut();
-            samples.for_each(|(sample, _)| sample.failure = Some(death.failure.clone()));
+            samples.for_each(|open| open.sample.failure = Some(death.failure.clone()));
         }
     }
 
@@ -269,11 +377,30 @@ impl Assembler {
     }
 
     /// Passes on the intervals that are complete.
+    #[inline]
     pub fn deliver<E>(&mut self, consumer: &mut Consumer<'_, E>) -> Result<(), E> {
+        if self.ready.is_empty() { Ok(()) } else { self.deliver_some(consumer) }
+    }
+
+    fn deliver_some<E>(&mut self, consumer: &mut Consumer<'_, E>) -> Result<(), E> {
         if self.has_clock_without_unit {
             self.ready.iter_mut().flatten().for_each(clocks::settle);
         }
-        self.ready.drain(..).try_for_each(|mut samples| consumer(&self.run, &mut samples))
+        for mut samples in self.ready.drain(..) {
+            consumer(&self.run, &mut samples)?;
+            for sample in samples.iter_mut().rev() {
+                let room = sample.counts.capacity() + sample.metrics.capacity();
+                if room > 0 && self.spare_rows + room <= MAX_SPARE_ROWS {
+                    sample.metrics.clear();
+                    self.spare_rows += room;
+                    self.spare.push((
+                        std::mem::take(&mut sample.counts),
+                        std::mem::take(&mut sample.metrics),
+                    ));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn shared_reason(&mut self, absence: Absence) -> Reason {
@@ -284,33 +411,37 @@ impl Assembler {
         })
     }
 
-    fn shared(&mut self, name: &str) -> Text {
-        if let Some(known) = self.names.get(name) {
-            return known.clone();
-        }
-        if self.names.len() >= MAX_NAMES {
-            self.names.clear();
-        }
-        let name = Text::from(name);
-        self.names.insert(name.clone());
-        name
-    }
-
+    #[inline(always)]
     fn index_of(&mut self, scope: Option<&str>, cgroup: Option<&str>) -> usize {
         // perf goes through the scopes, or through one scope's events, in a fixed order.
-        for guess in [self.latest, self.latest + 1] {
+        let is_same = |known: &Option<Text>, name: Option<&str>| match (known, name) {
+            (Some(known), Some(name)) => is_equal(known, name),
+            (known, name) => known.is_none() && name.is_none(),
+        };
+        for _ in 0..2 {
+            let guess = self.latest + self.step;
             if let Some((key, _)) = self.open.get_index(guess)
-                && (key.0.as_deref(), key.1.as_deref()) == (scope, cgroup)
+                && is_same(&key.0, scope)
+                && is_same(&key.1, cgroup)
             {
                 return guess;
             }
+            self.step = 1 - self.step;
         }
-        let [scope, cgroup] = [scope, cgroup].map(|name| name.map(|name| self.shared(name)));
+        self.find_or_open(scope, cgroup)
+    }
+
+    fn find_or_open(&mut self, scope: Option<&str>, cgroup: Option<&str>) -> usize {
+        let [scope, cgroup] = [scope, cgroup].map(|name| name.map(|name| self.names.shared(name)));
         let entry = self.open.entry((scope.clone(), cgroup.clone()));
         let index = entry.index();
         entry.or_insert_with(|| {
-            let counts = Vec::with_capacity(self.usual_rows.min(64));
-            (Sample { time: self.open_time, scope, cgroup, counts, ..Sample::default() }, None)
+            let (mut counts, metrics) = self.spare.pop().unwrap_or_default();
+            self.spare_rows -= counts.capacity() + metrics.capacity();
+            counts.reserve_exact(self.usual_rows.min(64).saturating_sub(counts.len()));
+            let time = self.open_time;
+            let sample = Sample { time, scope, cgroup, counts, metrics, ..Sample::default() };
+            Open { sample, number: None, rows: 0 }
         });
         index
     }
@@ -318,7 +449,8 @@ impl Assembler {
     /// Ends the interval or table being read.
     pub fn close(&mut self) {
         let table = std::mem::take(&mut self.table);
-        let samples: Vec<_> = self.open.drain(..).map(|(_, (sample, _))| sample).collect();
+        self.open.values_mut().for_each(|open| open.sample.counts.truncate(open.rows));
+        let samples: Vec<_> = self.open.drain(..).map(|(_, open)| open.sample).collect();
         self.usual_rows = std::mem::take(&mut self.open_rows) / samples.len().max(1);
         match self.open_time {
             _ if samples.is_empty() => {}

@@ -133,14 +133,16 @@ pub struct Evidence {
 
 impl Evidence {
     /// Notes a clock, and the `CPUs utilized` on its line.
+    #[inline]
     pub fn add(
         &mut self,
         row: &CountRow,
+        clock: Option<Clock>,
         is_assumed: bool,
         cpus: Option<f64>,
     ) -> Result<(), Problem> {
         let Some(seconds) = seconds(row).filter(|&seconds| seconds > 0.0) else { return Ok(()) };
-        if Clock::of(&row.event) == Some(Clock::Kernel) {
+        if clock == Some(Clock::Kernel) {
             self.has_assumed_unit |= is_assumed;
             self.busy = self.busy.max(seconds);
             let cpus = cpus.filter(|&cpus| self.stated.is_none_or(|(highest, _)| cpus > highest));

@@ -266,7 +266,8 @@ impl Columns {
         if let Some(run) = details.run.filter(|_| !out.has_rows) {
             out.run = run;
         }
-        let sample = if self.is_own { out.add(&row)? } else { plain::add(&row, self.marks, out)? };
+        let sample =
+            if self.is_own { out.add_to_sample(&row)? } else { plain::add(&row, self.marks, out)? };
         let fields = [&mut sample.duration_spread, &mut sample.user_time, &mut sample.system_time];
         fields.into_iter().zip(times).for_each(|(field, time)| *field = time.or(*field));
         sample.failure = details.failure.or(sample.failure.take());

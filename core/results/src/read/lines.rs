@@ -5,6 +5,7 @@ use std::io::{self, BufRead};
 use crate::{BadLine, Error, Problem};
 
 const MAX_LINE_BYTES: usize = 1 << 20;
+const MAX_BLOCK_BYTES: usize = 1 << 16;
 
 /// One line, without its ending.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +27,9 @@ pub struct Lines<R> {
     /// The number of the line that was read last.
     pub number: u64,
     input: R,
+    /// Whole lines that need no cleaning, and how many of their bytes have been read.
+    block: String,
+    taken: usize,
     bytes: Vec<u8>,
     cleaned: String,
     ended_in_return: bool,
@@ -48,8 +52,17 @@ impl<'a> Lines<&'a [u8]> {
 
 impl<R: BufRead> Lines<R> {
     pub fn new(input: R) -> Self {
-        let (bytes, cleaned) = Default::default();
-        Self { number: 0, input, bytes, cleaned, ended_in_return: false, is_log: false }
+        let (block, taken, bytes, cleaned) = Default::default();
+        Self {
+            number: 0,
+            input,
+            block,
+            taken,
+            bytes,
+            cleaned,
+            ended_in_return: false,
+            is_log: false,
+        }
     }
 
     fn is_too_long(&self) -> bool {
@@ -81,7 +94,44 @@ impl<R: BufRead> Lines<R> {
         Ok(false)
     }
 
+    /// Takes the whole lines of plain ASCII that the input has ready. False if there are none.
+    fn fill_block(&mut self) -> io::Result<bool> {
+        const STRIDE: usize = 64;
+        let buffer = self.input.fill_buf()?;
+        let buffer = &buffer[..buffer.len().min(MAX_BLOCK_BYTES)];
+        // With no early exit, this compiles to vector instructions.
+        let is_plain = |bytes: &&[u8; STRIDE]| {
+            bytes.iter().fold(true, |plain, &byte| plain & byte.is_ascii() & (byte != 0x1b))
+        };
+        let plain = STRIDE * buffer.as_chunks().0.iter().take_while(is_plain).count();
+        let Some(last) = memchr::memrchr(b'\n', &buffer[..plain]) else { return Ok(false) };
+        let start = usize::from(std::mem::take(&mut self.ended_in_return) && buffer[0] == b'\n');
+        self.block.clear();
+        self.block.push_str(str::from_utf8(&buffer[start..=last]).expect("it is ASCII"));
+        self.taken = 0;
+        self.input.consume(last + 1);
+        Ok(!self.block.is_empty())
+    }
+
+    #[inline(always)]
     pub fn next(&mut self) -> Result<Option<Line<'_>>, Error> {
+        if self.taken == self.block.len() {
+            // A terminal reports its end only once, so it must not be asked again.
+            if self.input.fill_buf()?.is_empty() {
+                return Ok(None);
+            } else if self.is_log || !self.fill_block()? {
+                return self.next_alone();
+            }
+        }
+        let rest = &self.block[self.taken..];
+        let end = memchr::memchr2(b'\n', b'\r', rest.as_bytes()).expect("a block ends a line");
+        self.taken += end + 1 + usize::from(rest.as_bytes()[end..].starts_with(b"\r\n"));
+        self.number += 1;
+        Ok(Some(Line { text: &rest[..end], number: self.number, is_ended: true }))
+    }
+
+    /// Reads a line that may need cleaning, or may go on past what the input has ready.
+    fn next_alone(&mut self) -> Result<Option<Line<'_>>, Error> {
         let is_ended = self.fill_line()?;
         if !is_ended && self.bytes.is_empty() {
             return Ok(None);
@@ -122,4 +172,29 @@ fn with_plain_spaces(text: &str) -> String {
         plain.push(if is_padding { ' ' } else { c });
     }
     plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lines_do_not_depend_on_how_the_input_is_cut() {
+        let kinds = [("a", "a"), ("", ""), ("\x1b[1mb", "b"), ("µ\u{a0}", "µ "), ("c", "c")];
+        let (mut text, mut expected) = (String::new(), Vec::new());
+        for (at, ending) in (0..600).zip(["\r\n", "\r\n", "\n", "\r"].into_iter().cycle()) {
+            let (written, read) = kinds[if at % 7 == 0 { at % 5 } else { 0 }];
+            let padding = " ".repeat(at % 90);
+            text += &[&padding, written, ending].concat();
+            expected.push((at as u64 + 1, padding + read));
+        }
+        for capacity in [1, 63, 64, 65, 200, 1000, 1 << 20] {
+            let mut lines = Lines::new(io::BufReader::with_capacity(capacity, text.as_bytes()));
+            let mut read = Vec::new();
+            while let Some(line) = lines.next().unwrap() {
+                read.push((line.number, line.text.to_owned()));
+            }
+            assert_eq!(read, expected, "{capacity}");
+        }
+    }
 }

@@ -73,7 +73,12 @@ impl Margin {
     }
 
     /// The line without the margin, in which the numbers and their padding may differ.
+    #[inline]
     pub fn strip<'a>(&self, line: &'a str) -> &'a str {
+        if self.0.is_empty() { line } else { self.strip_some(line) }
+    }
+
+    fn strip_some<'a>(&self, line: &'a str) -> &'a str {
         fn after_number(text: &[u8]) -> Option<&[u8]> {
             let text = text.trim_ascii_start();
             let digits = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
@@ -109,6 +114,7 @@ pub struct Prefix {
 
 impl Prefix {
     /// The source that the line's stamps name, and its own text.
+    #[inline]
     pub fn split<'a>(&self, line: &'a str) -> (&'a str, &'a str) {
         let (source, line) = if self.has_stamps { split_stamps(line) } else { ("", line) };
         (source, self.margin.strip(line))

@@ -219,11 +219,16 @@ pub fn real(text: &str) -> Option<f64> {
 
 /// Reads a percentage, without its sign, as a share.
 pub fn share(text: &str) -> Option<f64> {
-    Some(match ungrouped(text)? {
+    ungrouped(text).map(as_share)
+}
+
+#[inline]
+pub fn as_share(percent: Number) -> f64 {
+    match percent {
         Number::Whole(percent) => percent as f64 / 100.0,
         // Rounding first makes 83.43 give 0.8343, and not its neighbour.
         Number::Real(percent) => (percent * 1e4).round() / 1e6,
-    })
+    }
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use super::lines::Line;
 use super::notice;
 use super::number;
 use super::recording::Parser;
+use super::regular::{self, LastTime};
 use super::row::{self, Origin, Row};
 use super::unused::Unused;
 use crate::Problem;
@@ -41,6 +42,11 @@ pub struct PerfJson {
     unused: Option<Unused>,
     /// Whether the last member was followed by a comma, and so is whole.
     is_at_comma: bool,
+    /// Whether a member has been read since the last object ended.
+    is_in_object: bool,
+    last_time: LastTime,
+    /// The scope of a regular row.
+    cpu: String,
 }
 
 /// Splits the contents of a leading string from the rest of the text.
@@ -78,6 +84,7 @@ fn assign(field: &mut String, text: &str) {
 
 impl PerfJson {
     fn member(&mut self, key: &str, value: &str) {
+        self.is_in_object = true;
         match key {
             "counter-value" => assign(&mut self.value, value),
             "unit" => assign(&mut self.unit, value),
@@ -86,9 +93,6 @@ impl PerfJson {
             "cpu" => {
                 "CPU".clone_into(&mut self.scope);
                 self.scope.push_str(value.trim_start_matches("CPU"));
-            }
-            "core" | "cache" | "cluster" | "die" | "socket" | "node" | "thread" => {
-                assign(&mut self.scope, value);
             }
             "aggregate-number" | "counters" => self.cpus = self.number(value.parse().ok()),
             "interval" | "timestamp" => self.time = self.number(number::real(value)),
@@ -99,6 +103,7 @@ impl PerfJson {
             }
             "pcnt-running" => self.running = self.number(number::share(value)),
             "variance" => self.spread = number::share(value),
+            _ if row::SCOPE_KEYS.contains(&key) => assign(&mut self.scope, value),
             _ if key.starts_with("metric") => {}
             _ if self.others.len() < MAX_OTHERS => self.others.push((key.into(), value.into())),
             _ => {}
@@ -137,13 +142,13 @@ impl PerfJson {
         if !self.others.is_empty() {
             self.unused.get_or_insert_default().check(&row, std::mem::take(&mut self.others))?;
         }
-        out.add(&Row { running, running_ns, spread, ..row }).map(drop)
+        out.add(&Row { running, running_ns, spread, ..row })
     }
 
     fn end_object(&mut self, is_closed: bool, out: &mut Assembler) -> Result<(), Problem> {
         let added = self.add_row(is_closed, out);
         self.others.clear();
-        self.damage = None;
+        (self.damage, self.is_in_object) = (None, false);
         for text in
             [&mut self.value, &mut self.unit, &mut self.event, &mut self.scope, &mut self.cgroup]
         {
@@ -155,6 +160,14 @@ impl PerfJson {
 }
 
 impl Parser for PerfJson {
+    fn read_regular(&mut self, line: Line<'_>, out: &mut Assembler) -> Option<Result<(), Problem>> {
+        if self.is_in_object {
+            return None;
+        }
+        let row = regular::json(line.text, &mut self.cpu, &mut self.last_time)?;
+        Some(out.add(&row))
+    }
+
     fn read(&mut self, line: Line<'_>, out: &mut Assembler) -> Result<(), Problem> {
         let mut rest = line.text;
         let start = rest.trim_ascii_start();

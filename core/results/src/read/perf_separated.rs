@@ -15,6 +15,7 @@ use super::lines::Line;
 use super::notice;
 use super::number::{self, is_digits, is_numeral};
 use super::recording::Parser;
+use super::regular::{self, LastTime};
 use super::row::{self, Origin, Row, Value};
 use crate::{Number, Problem};
 
@@ -26,6 +27,7 @@ pub struct PerfSeparated {
     has_run_time: bool,
     /// Whether the last row ended in a share of time without the two decimals that perf prints.
     has_short_share: bool,
+    time: LastTime,
 }
 
 /// The possible separators of a line: the prefixes of its first runs of punctuation.
@@ -205,7 +207,8 @@ fn without_padding(line: &[u8], mut span: Range<usize>) -> Range<usize> {
 impl PerfSeparated {
     pub fn new(separator: &str) -> Self {
         let separator = if separator == r"\t" { "\t" } else { separator }.to_owned();
-        Self { separator, spans: Vec::new(), has_run_time: false, has_short_share: false }
+        let (spans, time) = Default::default();
+        Self { separator, spans, has_run_time: false, has_short_share: false, time }
     }
 
     fn split(&mut self, line: &str) {
@@ -306,6 +309,13 @@ impl PerfSeparated {
 }
 
 impl Parser for PerfSeparated {
+    fn read_regular(&mut self, line: Line<'_>, out: &mut Assembler) -> Option<Result<(), Problem>> {
+        let &[separator] = self.separator.as_bytes() else { return None };
+        let row = regular::separated(line.text, separator, &mut self.time)?;
+        self.has_short_share = false;
+        Some(out.add(&row))
+    }
+
     fn read(&mut self, line: Line<'_>, out: &mut Assembler) -> Result<(), Problem> {
         let had_short_share = std::mem::take(&mut self.has_short_share);
         let is_comment = line.text.starts_with('#');
@@ -317,7 +327,7 @@ impl Parser for PerfSeparated {
                 if !line.is_ended && self.has_short_share && !had_short_share {
                     return Err(Problem::Unreadable("the line is cut short"));
                 }
-                out.add(&row).map(drop)
+                out.add(&row)
             }
             _ if notice::read(line.text, out) => Ok(()),
             _ if is_comment => {

@@ -11,6 +11,7 @@ use super::notice;
 use super::number::{self, DecimalMark, Marks, is_digits, is_numeral};
 use super::perf_words::{self, Tail, split_origin, split_tail, split_value, split_word};
 use super::recording::Parser;
+use super::regular::{self, LastTime};
 use super::row::{self, Origin, Row, Value};
 use crate::{Number, Problem};
 
@@ -73,6 +74,7 @@ pub struct PerfText {
     cgroups: [bool; 2],
     /// Whether the heading of intervals was read.
     has_heading: bool,
+    time: LastTime,
 }
 
 /// A count, and what is known about its line.
@@ -135,8 +137,8 @@ fn is_single_run_time(line: &str) -> bool {
 
 impl PerfText {
     pub fn new(region: Region, mark: Option<DecimalMark>) -> Self {
-        let (margin, ending, cgroups, has_heading) = Default::default();
-        Self { region, marks: Marks::new(mark), margin, ending, cgroups, has_heading }
+        let (margin, ending, cgroups, has_heading, time) = Default::default();
+        Self { region, marks: Marks::new(mark), margin, ending, cgroups, has_heading, time }
     }
 
     fn title(&mut self, margin: &str, subject: &str, out: &mut Assembler) {
@@ -236,6 +238,7 @@ impl PerfText {
         Ok(Some(Count { row, ending: Ending::of(&tail), has_doubtful_cgroup }))
     }
 
+    #[inline(always)]
     fn add(
         &mut self,
         count: &Count<'_>,
@@ -332,6 +335,20 @@ impl Parser for PerfText {
         if self.region == Region::Untitled {
             self.marks.learn(split_word(line).0);
         }
+    }
+
+    fn read_regular(&mut self, line: Line<'_>, out: &mut Assembler) -> Option<Result<(), Problem>> {
+        // After a bare `#`, what looks like a row may be the wrapped metric.
+        if self.region != Region::Intervals || self.ending == Ending::Hash {
+            return None;
+        }
+        let (row, tail) =
+            regular::text(self.margin.strip(line.text), COUNT_COLUMN, &mut self.time)?;
+        if !self.has_heading {
+            out.timing = Timing::Headless;
+        }
+        let count = Count { row, ending: Ending::of(&tail), has_doubtful_cgroup: false };
+        Some(self.add(&count, line, out))
     }
 
     fn read(&mut self, whole: Line<'_>, out: &mut Assembler) -> Result<(), Problem> {

@@ -98,7 +98,7 @@ pub fn add<'a>(
     } else if row.unit != "ms" && MULTIPLES.into_iter().any(is_multiple) {
         return Err(Problem::Unreadable("the unit is a multiple: write the count in full"));
     }
-    let sample = out.add(row)?;
+    let sample = out.add_to_sample(row)?;
     // Whole lists that repeat are runs, but nothing says which of two neighbours to take.
     match &sample.counts[..] {
         [.., a, b, c] if row.running.is_none() && (a.event == b.event) != (b.event == c.event) => {

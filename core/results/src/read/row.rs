@@ -6,6 +6,9 @@ use crate::{Absence, Number};
 
 pub const METRICS_ONLY: &str = "the line has numbers but no event: --metric-only records no counts";
 
+/// The keys under which `perf stat -j` names a scope other than a CPU.
+pub const SCOPE_KEYS: [&str; 7] = ["core", "cache", "cluster", "die", "socket", "node", "thread"];
+
 /// A count, or why there is none.
 pub type Value = Result<Number, Absence>;
 
@@ -60,6 +63,7 @@ pub fn is_timestamp(word: &str) -> bool {
 }
 
 /// `CPU3`.
+#[inline]
 pub fn is_cpu(word: &str) -> bool {
     word.strip_prefix("CPU").is_some_and(is_digits)
 }
@@ -80,9 +84,10 @@ pub fn is_group_of_cpus(word: &str) -> bool {
 }
 
 /// A thread's name and id, such as `bash-4242`.
+#[inline]
 pub fn is_thread(word: &str) -> bool {
-    let name = word.trim_end_matches(|c: char| c.is_ascii_digit());
-    name.len() < word.len() && name.ends_with('-')
+    let last = word.bytes().rposition(|byte| !byte.is_ascii_digit());
+    last.is_some_and(|at| at + 1 < word.len() && word.as_bytes()[at] == b'-')
 }
 
 /// Whether the event has the `percore` term, for which perf prints a core with no number of CPUs.
@@ -96,9 +101,26 @@ pub fn could_be_event(word: &str) -> bool {
 
 /// The units that kernels and perf's event tables give.
 pub fn is_known_unit(word: &str) -> bool {
-    const UNITS: [&str; 19] = [
-        "msec", "msecs", "ns", "nsec", "us", "µs", "usec", "ms", "sec", "Joules", "mWatts",
-        "Watts", "Bytes", "bytes", "KiB", "MiB", "MB", "GB", "MHz",
-    ];
-    UNITS.contains(&word)
+    matches!(
+        word,
+        "msec"
+            | "msecs"
+            | "ns"
+            | "nsec"
+            | "us"
+            | "µs"
+            | "usec"
+            | "ms"
+            | "sec"
+            | "Joules"
+            | "mWatts"
+            | "Watts"
+            | "Bytes"
+            | "bytes"
+            | "KiB"
+            | "MiB"
+            | "MB"
+            | "GB"
+            | "MHz"
+    )
 }

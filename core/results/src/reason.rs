@@ -97,7 +97,7 @@ impl Reason {
     }
 
     /// What a metric lacks, by cause. Empty for any other reason.
-    #[cfg(feature = "write")]
+    #[cfg_attr(not(feature = "write"), allow(dead_code, reason = "only tables fold reasons"))]
     pub(crate) fn lacks(&self) -> &[Lack] {
         &self.0.lacks
     }

@@ -1,6 +1,7 @@
 //! Compiled metrics, bound to the rows of the samples of one shape.
 
 use std::borrow::Cow;
+use std::mem;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -31,10 +32,11 @@ impl RowShape {
         Self { rows: sample.counts.iter().map(row).collect(), known: known(sample) }
     }
 
-    /// Equal names are mostly one string, which `Arc` compares by its address.
     pub fn fits(&self, sample: &Sample) -> bool {
         let is_same = |((event, unit, supported), row): (&(Text, Text, bool), &CountRow)| {
-            *event == row.event && *unit == row.unit && *supported != row.is_unsupported()
+            crate::is_same(event, &row.event)
+                && crate::is_same(unit, &row.unit)
+                && *supported != row.is_unsupported()
         };
         self.known == known(sample)
             && self.rows.len() == sample.counts.len()
@@ -51,6 +53,8 @@ fn known(sample: &Sample) -> [bool; 5] {
 pub struct Binding {
     evaluator: Evaluator,
     views: Vec<View>,
+    /// The slots that some view has a source for. By default, most of a program's have none.
+    present: Vec<usize>,
     /// For each metric, its caveats in every sample, or why it is undefined in all.
     remarks: Vec<Result<Vec<Caveat>, Reason>>,
     /// For each row, what turns its value into a formula's number.
@@ -110,7 +114,10 @@ impl Binding {
             of_files.dedup().exactly_one().into_iter().flat_map(Catalog::named).collect_vec();
         let cores = if of_files.is_empty() { sources.cores() } else { &of_files };
         let processor = Processor { cores, is_arm: slots.is_arm, encode };
+        let found =
+            views.iter().flat_map(|view| view.origins.iter().positions(|it| !it.is_missing()));
         Self {
+            present: found.unique().collect(),
             relations: Relation::among(&events, processor),
             groups: parts.any(|rows| rows.len() > 1).then(|| Groups::new(&sample.counts)),
             remarks: choices.into_iter().map(|choice| choice.remark).collect(),
@@ -140,17 +147,21 @@ impl Binding {
     }
 
     fn evaluate(&self, samples: &mut [&mut Sample]) {
-        let (mut passes, mut readings, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
+        let spare = samples.iter_mut().map(|sample| mem::take(&mut sample.metrics)).collect();
+        let mut passes = Vec::with_capacity(samples.len());
+        let mut lengths = Vec::with_capacity(samples.len());
+        let mut owners = Vec::<&Sample>::with_capacity(samples.len());
         for sample in &*samples {
             let start = passes.len();
             self.views.iter().for_each(|view| self.add_passes(view, sample, &mut passes));
             lengths.push(passes.len() - start);
-            for Pass { origins, picks, .. } in &passes[start..] {
-                let read = |origin: &Origin| origin.read(sample, picks, &self.factors);
-                readings.push(origins.iter().map(read).collect());
-            }
+            owners.resize(passes.len(), sample);
         }
-        let rows = self.evaluator.some_rows(&readings, |pass| &passes[pass].metrics);
+        let read = |pass: usize, slot: usize| {
+            passes[pass].origins[slot].read(owners[pass], &passes[pass].picks, &self.factors)
+        };
+        let wanted = |pass: usize| &*passes[pass].metrics;
+        let rows = self.evaluator.some_rows(passes.len(), &self.present, read, wanted, spare);
         let mut results = passes.iter().zip(rows);
         for (sample, length) in samples.iter_mut().zip(lengths) {
             let mut own = results.by_ref().take(length).map(|(pass, mut rows)| {
@@ -237,6 +248,7 @@ impl Binding {
             rows.iter_mut().zip(&*pass.metrics).filter(|(row, _)| row.value.is_some())
         {
             match &self.remarks[metric] {
+                Ok(caveats) if caveats.is_empty() => {}
                 Ok(caveats) => row.caveats.extend_from_slice(caveats),
                 Err(why) => {
                     let (info, why) = (row.info.clone(), Some(why.clone()));

@@ -1,11 +1,13 @@
 //! Where one slot's number is in a sample.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use truecount_core::Absence;
 use truecount_core::metric::{Slot, SlotKind};
 
 use super::finder::{Finder, Found};
+use super::rows::Reading;
 use super::{SlotValue, unset};
 use crate::{Reason, Sample};
 
@@ -43,20 +45,32 @@ impl Origin {
     }
 
     /// `factors` has one for each row.
-    pub fn read(&self, sample: &Sample, picks: &Picks, factors: &[SlotValue]) -> SlotValue {
-        let part = |rows: &Vec<usize>| {
+    #[inline(always)]
+    pub fn read<'a>(
+        &'a self,
+        sample: &'a Sample,
+        picks: &Picks,
+        factors: &'a [SlotValue],
+    ) -> Reading<'a> {
+        static NO_VALUE: LazyLock<Reason> = LazyLock::new(|| Reason::new(None, "no value"));
+        let part = |rows: &[usize]| -> Reading<'a> {
             let at = serving(rows, sample, picks);
             let row = &sample.counts[at];
-            let why = || row.why.clone().unwrap_or_else(|| Reason::new(None, "no value"));
-            Ok(row.value.ok_or_else(why)?.as_f64() * factors[at].clone()?)
+            let why = || row.why.as_ref().unwrap_or_else(|| &NO_VALUE);
+            Ok(row.value.ok_or_else(why)?.as_f64() * factors[at].as_ref()?)
         };
         match self {
             Self::Rows(found, factor) => {
-                Ok(found.parts.iter().map(part).sum::<SlotValue>()? * factor)
+                // Adding to -0 changes no number, not even a 0.
+                let mut sum = -0.0;
+                for rows in &found.parts {
+                    sum += part(rows)?;
+                }
+                Ok(sum * factor)
             }
             Self::Sample(number) => Ok(number(sample).unwrap_or(f64::NAN)),
             Self::Fixed(number) => Ok(*number),
-            Self::Missing(why) => Err(why.clone()),
+            Self::Missing(why) => Err(why),
         }
     }
 
@@ -78,7 +92,11 @@ impl Origin {
 }
 
 /// Of the rows for one event, the one that was picked, or else the first that has a value.
+#[inline]
 pub fn serving(rows: &[usize], sample: &Sample, picks: &Picks) -> usize {
+    if let [only] = rows {
+        return *only;
+    }
     let counted = || rows.iter().find(|&&row| sample.counts[row].value.is_some());
     *picks.get(&rows[0]).or_else(counted).unwrap_or(&rows[0])
 }

@@ -109,7 +109,7 @@ pub type Text = Arc<str>;
 /// Equal names are mostly one string, which is then not read.
 #[inline]
 fn is_same(a: &Text, b: &Text) -> bool {
-    Arc::ptr_eq(a, b) || **a == **b
+    Arc::ptr_eq(a, b) || (a.is_empty() && b.is_empty()) || **a == **b
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -21,6 +21,7 @@ mod ktap;
 mod perf_csv;
 mod prometheus;
 mod quantity;
+mod repeated;
 mod survey;
 mod table;
 mod text;

@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 use std::io;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::SampleFormat;
+use super::repeated::{self, Around, LastNumber, RowTexts};
 use super::text::Printable;
 use crate::{
-    Caveat, Check, Comparison, CountRow, Failure, Number, RowTrust, Run, SCHEMA, Sample, Usage,
-    Verdict, Verification,
+    Caveat, Check, Comparison, CountRow, Failure, MetricInfo, Number, RowTrust, Run, SCHEMA,
+    Sample, Usage, Verdict, Verification,
 };
 
 const SAMPLE_HEADER: &str = "schema,time,duration,scope,cgroup,kind,name,pmu,value,unit,running,\
@@ -41,28 +43,55 @@ impl Line<'_> {
         self.empty()
     }
 
+    #[inline(always)]
     fn optional(&mut self, text: Option<&str>) -> &mut Self {
         if let Some(text) = text { self.text(text) } else { self.empty() }
     }
 
     /// Adds a number or a boolean, written as in JSON.
+    #[inline(always)]
     fn scalar(&mut self, value: Option<impl Serialize>) -> &mut Self {
         if let Some(value) = value {
-            serde_json::to_writer(&mut *self.0, &value).expect("a Vec takes any number");
+            repeated::scalar(self.0, &value);
         }
         self.empty()
     }
 
+    /// Likewise for a number that is often the same as the last one.
+    #[inline(always)]
+    fn repeated(&mut self, last: &mut LastNumber, value: Option<f64>) -> &mut Self {
+        if let Some(value) = value {
+            last.real(self.0, value);
+        }
+        self.empty()
+    }
+
+    /// Adds cells that are encoded already.
+    #[inline(always)]
+    fn cells(&mut self, cells: &[u8]) -> &mut Self {
+        self.0.extend_from_slice(cells);
+        self
+    }
+
+    #[inline(always)]
     fn empty(&mut self) -> &mut Self {
         self.0.push(b',');
         self
     }
 
+    #[inline(always)]
     fn remarks(&mut self, why: Option<&str>, caveats: &[Caveat]) -> &mut Self {
-        let caveats: Vec<_> = caveats.iter().map(ToString::to_string).collect();
-        self.optional(why).optional((!caveats.is_empty()).then(|| caveats.join("; ")).as_deref())
+        match (why, caveats) {
+            (None, []) => self.cells(b",,"),
+            _ => self.optional(why).caveats(caveats),
+        }
     }
 
+    fn caveats(&mut self, caveats: &[Caveat]) -> &mut Self {
+        self.text(&caveats.iter().join("; "))
+    }
+
+    #[inline(always)]
     fn end(&mut self) {
         self.0.pop();
         self.0.push(b'\n');
@@ -113,7 +142,7 @@ pub fn comparison(out: &mut Vec<u8>, comparison: &Comparison) {
 #[derive(Default, Serialize)]
 struct Details<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
-    run: Option<Run>,
+    run: Option<&'a Run>,
     #[serde(skip_serializing_if = "Option::is_none")]
     failure: Option<&'a Failure>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
@@ -127,8 +156,9 @@ struct Details<'a> {
 }
 
 impl Details<'_> {
-    /// The JSON in ASCII, which a cell never has to escape in its own way.
-    fn text(&self) -> Option<String> {
+    /// Ends a row with their cell.
+    #[inline(always)]
+    fn end(&self, line: &mut Line<'_>) {
         if self.run.is_none()
             && self.failure.is_none()
             && self.caveats.is_empty()
@@ -136,22 +166,28 @@ impl Details<'_> {
             && self.runs.is_empty()
             && self.usages.is_empty()
         {
-            return None;
+            line.0.push(b'\n');
+        } else {
+            line.text(&self.text()).end();
         }
+    }
+
+    /// The JSON in ASCII, which a cell never has to escape in its own way.
+    fn text(&self) -> String {
         let json = serde_json::to_string(self).expect("these types have only string keys");
         if json.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
-            return Some(json);
+            return json;
         }
         let escaped = json.encode_utf16().map(|unit| match u8::try_from(unit) {
             Ok(byte @ b' '..=b'~') => char::from(byte).to_string(),
             _ => format!("\\u{unit:04x}"),
         });
-        Some(escaped.collect())
+        escaped.collect()
     }
 }
 
 /// One row for each count and metric.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Samples {
     /// The cells that start each row of the current sample.
     prefix: Vec<u8>,
@@ -160,21 +196,35 @@ pub struct Samples {
     written: u64,
     /// It goes in the first row of a count.
     run: Option<Run>,
+    rows: RowTexts,
+    time: LastNumber,
+    duration: LastNumber,
+    running: LastNumber,
+    running_ns: LastNumber,
 }
 
 impl Samples {
     pub fn new(out: &mut Vec<u8>, run: &Run) -> Self {
         out.extend(SAMPLE_HEADER.bytes());
         let run = (*run != Run::default()).then(|| run.clone());
-        Self { prefix: Vec::new(), suffix: Vec::new(), written: 0, run }
+        Self { run, ..Self::default() }
     }
+}
 
-    fn line<'a>(&self, out: &'a mut Vec<u8>, kind: &str) -> Line<'a> {
-        out.extend(&self.prefix);
-        out.extend(kind.as_bytes());
-        out.push(b',');
-        Line(out)
-    }
+/// The cells from `kind` to `pmu`, and that of the unit.
+fn around(kind: &str, name: &str, pmu: Option<&str>, unit: &str) -> Around {
+    let [mut before, mut after] = Around::default();
+    Line(&mut before).text(kind).text(name).optional(pmu);
+    Line(&mut after).text(unit);
+    [before, after]
+}
+
+fn around_count(row: &CountRow) -> Around {
+    around("count", &row.event, None, &row.unit)
+}
+
+fn around_metric(info: &MetricInfo) -> Around {
+    around("metric", &info.name, info.pmu.as_deref(), &info.unit)
 }
 
 impl SampleFormat for Samples {
@@ -198,18 +248,21 @@ impl SampleFormat for Samples {
         self.suffix.clear();
         self.written += 1;
         let mut prefix = Line(&mut self.prefix);
-        prefix.scalar(Some(SCHEMA)).scalar(*time).scalar(*duration);
+        prefix
+            .scalar(Some(SCHEMA))
+            .repeated(&mut self.time, *time)
+            .repeated(&mut self.duration, *duration);
         prefix.optional(scope.as_deref()).optional(cgroup.as_deref());
         let mut suffix = Line(&mut self.suffix);
         suffix.scalar(Some(self.written)).scalar(*cpus).scalar(*duration_spread);
         suffix.scalar(*user_time).scalar(*system_time);
         suffix.optional(failure.as_ref().map(ToString::to_string).as_deref());
         let mut usages = &usages[..];
-        for row in counts {
+        for (index, row) in counts.iter().enumerate() {
             let CountRow {
-                event,
+                event: _,
                 value,
-                unit,
+                unit: _,
                 running,
                 running_ns,
                 spread,
@@ -220,28 +273,32 @@ impl SampleFormat for Samples {
             } = row;
             let trust = trust.as_deref();
             let details = Details {
-                run: self.run.take(),
+                run: self.run.as_ref(),
                 failure: failure.as_ref(),
                 caveats,
                 trust,
                 runs,
                 usages: std::mem::take(&mut usages),
             };
-            let mut line = self.line(out, "count");
-            line.text(event).empty().scalar(*value).text(unit);
-            line.scalar(*running).scalar(*spread).empty();
-            line.remarks(why.as_deref(), caveats).scalar(*running_ns).0.extend(&self.suffix);
-            line.optional(details.text().as_deref()).end();
+            let [before, after] = self.rows.count(index, row, around_count);
+            let mut line = Line(out);
+            line.cells(&self.prefix).cells(before).scalar(*value).cells(after);
+            line.repeated(&mut self.running, *running).scalar(*spread).empty();
+            line.remarks(why.as_deref(), caveats);
+            if let Some(nanoseconds) = *running_ns {
+                self.running_ns.whole(line.0, nanoseconds);
+            }
+            details.end(line.empty().cells(&self.suffix));
+            self.run = None;
         }
-        for row in metrics {
-            let mut line = self.line(out, "metric");
-            line.text(&row.info.name).optional(row.info.pmu.as_deref());
-            line.scalar(row.scaled).text(&row.info.unit).empty();
+        for (index, row) in metrics.iter().enumerate() {
+            let [before, after] = self.rows.metric(index, row, around_metric);
+            let mut line = Line(out);
+            line.cells(&self.prefix).cells(before).scalar(row.scaled).cells(after).empty();
             line.scalar(row.spread).scalar(row.threshold);
-            line.remarks(row.why.as_deref(), &row.caveats).empty().0.extend(&self.suffix);
-            let details =
-                Details { trust: row.trust.as_deref(), runs: &row.runs, ..Details::default() };
-            line.optional(details.text().as_deref()).end();
+            line.remarks(row.why.as_deref(), &row.caveats).empty().cells(&self.suffix);
+            Details { trust: row.trust.as_deref(), runs: &row.runs, ..Details::default() }
+                .end(&mut line);
         }
         Ok(())
     }

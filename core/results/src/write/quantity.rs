@@ -117,7 +117,7 @@ impl Unit {
     }
 
     /// The digits of a measurement, and the step that they are in.
-    #[inline]
+    #[inline(always)]
     pub fn real(&self, value: f64) -> (Digits, usize) {
         let step = match &self.steps[..] {
             [_, larger @ ..] if value != 0.0 => {
@@ -132,7 +132,7 @@ impl Unit {
     }
 
     /// Likewise for a count, which is exact if it is a whole number of events or bytes.
-    #[inline]
+    #[inline(always)]
     pub fn count(&self, value: Number) -> (Digits, usize) {
         let whole = match value {
             Number::Whole(whole) => Some(whole),
@@ -148,7 +148,9 @@ impl Unit {
     /// Digits and their step as one text.
     #[cfg(any(test, feature = "html"))]
     pub fn text(&self, (digits, step): (Digits, usize)) -> String {
-        format!("{} {}", String::from_utf8_lossy(digits.padded(0)), self.steps[step].0)
+        let mut text = Vec::new();
+        digits.write(&mut text);
+        format!("{} {}", String::from_utf8_lossy(text.trim_ascii_start()), self.steps[step].0)
     }
 }
 
@@ -163,12 +165,18 @@ fn in_words(unit: &str) -> Cow<'_, str> {
     }
 }
 
-/// A number with thousands marks. A long recording has millions, so none is allocated.
+/// A value that is ready to be written. A long recording has millions, so none is allocated.
 #[derive(Clone, Copy, Debug)]
-pub struct Digits {
-    /// Aligned to the right, after spaces.
-    text: [u8; Self::ROOM],
-    start: usize,
+pub enum Digits {
+    /// With thousands marks, and a point before the last `decimals` digits of `number`.
+    Fixed {
+        number: u64,
+        decimals: usize,
+        is_negative: bool,
+    },
+    Scientific(f64),
+    /// A word in place of a number.
+    Word(&'static str),
 }
 
 /// The digits of 0 to 999, each after a thousands mark.
@@ -183,25 +191,16 @@ static GROUPS: [[u8; 4]; 1000] = {
 };
 
 impl Digits {
-    const ROOM: usize = 32;
-    const EMPTY: Self = Self { text: [b' '; Self::ROOM], start: Self::ROOM };
+    /// The width of the column of values.
+    const WIDTH: usize = 19;
 
-    /// A short word in place of a number.
-    pub fn word(word: &str) -> Self {
-        let mut digits = Self::EMPTY;
-        digits.prepend(word.as_bytes());
-        digits
-    }
-
-    #[inline]
+    #[inline(always)]
     fn whole(number: u64) -> Self {
-        let mut digits = Self::EMPTY;
-        digits.prepend_whole(number);
-        digits
+        Self::Fixed { number, decimals: 0, is_negative: false }
     }
 
     /// Three or four significant digits, or all those before the point.
-    #[inline]
+    #[inline(always)]
     fn rounded(value: f64) -> Self {
         let decimals = match value.abs() {
             0.9995..99.995 => 2,
@@ -211,54 +210,68 @@ impl Digits {
                 let limits = [0.099_95, 9.995e-3, 9.995e-4, 9.995e-5, 9.995e-6];
                 3 + limits.iter().take_while(|&&limit| size < limit).count()
             }
-            _ => return Self::word(&format!("{value:.2e}")),
+            _ => return Self::Scientific(value),
         };
         Self::fixed(value, decimals)
     }
 
-    #[inline]
+    #[inline(always)]
     fn fixed(value: f64, decimals: usize) -> Self {
         const POWERS: [f64; 9] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8];
-        let mut number = (value.abs() * POWERS[decimals] + 0.5) as i64 as u64;
-        let mut digits = Self::EMPTY;
-        for _ in 0..decimals {
-            digits.prepend(&[b'0' + (number % 10) as u8]);
-            number /= 10;
-        }
-        if decimals > 0 {
-            digits.prepend(b".");
-        }
-        digits.prepend_whole(number);
-        if value < 0.0 {
-            digits.prepend(b"-");
-        }
-        digits
+        let number = (value.abs() * POWERS[decimals] + 0.5) as i64 as u64;
+        Self::Fixed { number, decimals, is_negative: value < 0.0 }
     }
 
-    #[inline]
-    fn prepend_whole(&mut self, mut number: u64) {
-        while number >= 1000 {
-            self.prepend(&GROUPS[(number % 1000) as usize]);
-            number /= 1000;
+    /// Appends the text, aligned to the right of its column.
+    #[inline(always)]
+    pub fn write(self, out: &mut Vec<u8>) {
+        match self {
+            Self::Fixed { number: number @ ..1_000_000_000_000, decimals, is_negative } => {
+                let start = out.len();
+                out.extend_from_slice(&[b' '; Self::WIDTH]);
+                fill(&mut out[start..], number, decimals, is_negative);
+            }
+            _ => self.write_rare(out),
         }
-        // The first group has no mark or leading zeros. Masking them takes no branch.
-        let blanks = 1 + usize::from(number < 100) + usize::from(number < 10);
-        let kept = u32::MAX << (8 * blanks);
-        let group = u32::from_le_bytes(GROUPS[number as usize]);
-        self.prepend(&(group & kept | u32::from_le_bytes([b' '; 4]) & !kept).to_le_bytes());
-        self.start += blanks;
     }
 
-    #[inline]
-    fn prepend(&mut self, bytes: &[u8]) {
-        self.start -= bytes.len();
-        self.text[self.start..][..bytes.len()].copy_from_slice(bytes);
+    fn write_rare(self, out: &mut Vec<u8>) {
+        let mut room = [b' '; 32];
+        let text: Cow<'_, [u8]> = match self {
+            Self::Fixed { number, decimals, is_negative } => {
+                fill(&mut room, number, decimals, is_negative);
+                room.trim_ascii_start().into()
+            }
+            Self::Scientific(value) => format!("{value:.2e}").into_bytes().into(),
+            Self::Word(word) => word.as_bytes().into(),
+        };
+        out.resize(out.len() + Self::WIDTH.saturating_sub(text.len()), b' ');
+        out.extend_from_slice(&text);
     }
+}
 
-    /// The text, aligned to the right of a column that is at least so wide.
-    #[inline]
-    pub fn padded(&self, width: usize) -> &[u8] {
-        &self.text[self.start.min(Self::ROOM - width)..]
+/// Writes a number over the last of some spaces, with four of them for each group of digits.
+#[inline(always)]
+fn fill(text: &mut [u8], mut number: u64, decimals: usize, is_negative: bool) {
+    let mut end = text.len();
+    if decimals > 0 {
+        for digit in text[end - decimals..].iter_mut().rev() {
+            (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+        }
+        end -= decimals + 1;
+        text[end] = b'.';
+    }
+    while number >= 1000 {
+        text[end - 4..end].copy_from_slice(&GROUPS[(number % 1000) as usize]);
+        (number, end) = (number / 1000, end - 4);
+    }
+    // The first group has no mark or leading zeros. Masking them takes no branch.
+    let blanks = 1 + usize::from(number < 100) + usize::from(number < 10);
+    let (group, kept) = (u32::from_le_bytes(GROUPS[number as usize]), u32::MAX << (8 * blanks));
+    let first = group & kept | u32::from_le_bytes([b' '; 4]) & !kept;
+    text[end - 4..end].copy_from_slice(&first.to_le_bytes());
+    if is_negative {
+        text[end - 5 + blanks] = b'-';
     }
 }
 

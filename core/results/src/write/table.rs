@@ -16,7 +16,6 @@ use crate::inputs::estimate;
 use crate::{CountRow, MetricInfo, MetricRow, Run, Sample, Text};
 
 pub const CROSSED: &str = "crosses its threshold";
-const VALUE_WIDTH: usize = 19;
 
 /// One line for each count and metric, after the time and the scope as in perf.
 #[derive(Debug)]
@@ -71,20 +70,24 @@ impl Widths {
 }
 
 impl Label {
-    #[inline]
+    #[inline(always)]
     fn line(&self, out: &mut Vec<u8>, prefix: &[u8], value: &(Digits, usize), remarks: &[String]) {
         out.extend_from_slice(prefix);
-        out.extend_from_slice(value.0.padded(VALUE_WIDTH));
+        value.0.write(out);
         out.extend_from_slice(self.texts[value.1].as_bytes());
         if !remarks.is_empty() {
-            out.resize(out.len() + self.padding, b' ');
-            out.extend_from_slice(Printable(&remarks.join("; ")).text().as_bytes());
+            self.remarks(out, remarks);
         }
         out.push(b'\n');
     }
 
-    fn missing(&self, word: &str) -> (Digits, usize) {
-        (Digits::word(word), self.unit.plain())
+    fn remarks(&self, out: &mut Vec<u8>, remarks: &[String]) {
+        out.resize(out.len() + self.padding, b' ');
+        out.extend_from_slice(Printable(&remarks.join("; ")).text().as_bytes());
+    }
+
+    fn missing(&self, word: &'static str) -> (Digits, usize) {
+        (Digits::Word(word), self.unit.plain())
     }
 }
 
@@ -278,7 +281,10 @@ impl Samples {
 
     fn write_counts(&self, out: &mut Vec<u8>, sample: &Sample, layout: &CountLayout) {
         for (row, (.., label)) in sample.counts.iter().zip(&layout.rows) {
-            let value = row.value.map_or_else(|| label.missing("-"), |it| label.unit.count(it));
+            let value = match row.value {
+                Some(value) => label.unit.count(value),
+                None => label.missing("-"),
+            };
             let is_plain = row.why.is_none()
                 && row.spread.is_none()
                 && row.estimated_from().is_none()
@@ -313,8 +319,10 @@ impl Samples {
             if is_whole && block.replace(entry.block) != Some(entry.block) {
                 out.push(b'\n');
             }
-            let value =
-                row.scaled.map_or_else(|| label.missing("undefined"), |it| label.unit.real(it));
+            let value = match row.scaled {
+                Some(value) => label.unit.real(value),
+                None => label.missing("undefined"),
+            };
             let is_plain = row.why.is_none()
                 && row.spread.is_none()
                 && row.threshold != Some(true)
@@ -356,7 +364,9 @@ impl SampleFormat for Samples {
         if let Some(failure) = failure(sample) {
             writeln!(footer, "{}", Printable(&failure))?;
         }
-        if footer != self.footer || is_whole {
+        // Comparing two empty lists would call `memcmp` on dangling pointers, which is slow.
+        let has_footer = !footer.is_empty() || !self.footer.is_empty();
+        if is_whole || has_footer && footer != self.footer {
             self.write_footer(out);
             self.footer = footer;
         }

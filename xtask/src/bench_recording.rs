@@ -5,7 +5,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::tools;
@@ -23,6 +23,8 @@ const EVENTS: [&str; 8] = [
 ];
 const MIN_MB_PER_SECOND: f64 = 50.0;
 const MAX_MIB: f64 = 64.0;
+/// The most CPU time that `eval` may take, as a multiple of awk's.
+const MAX_OVER_AWK: f64 = 2.0;
 
 /// Measures the speed and the memory of `eval` on large per-CPU interval recordings
 #[derive(Debug, clap::Args)]
@@ -30,6 +32,9 @@ pub struct Args {
     /// The size of each recording, in MB
     #[arg(long, default_value_t = 1000)]
     megabytes: u64,
+    /// How often each command runs. Its least CPU time counts
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
     /// The perf formats to read
     #[arg(long, value_enum, value_delimiter = ',', default_value = "csv,text,json")]
     shapes: Vec<Shape>,
@@ -45,10 +50,20 @@ enum Shape {
     Json,
 }
 
+#[derive(Clone, Copy)]
 struct Cost {
     elapsed: f64,
     cpu_seconds: f64,
     peak_mib: f64,
+}
+
+impl Cost {
+    /// Keeps the least times, and the most memory.
+    fn keep_best(&mut self, other: Self) {
+        self.elapsed = self.elapsed.min(other.elapsed);
+        self.cpu_seconds = self.cpu_seconds.min(other.cpu_seconds);
+        self.peak_mib = self.peak_mib.max(other.peak_mib);
+    }
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -64,23 +79,39 @@ pub fn run(args: Args) -> Result<ExitCode> {
         write_recording(&recording, shape, args.megabytes * 1_000_000)?;
         let sum_a_column = "{ sum += $3 } END { print sum }";
         let separator = if matches!(shape, Shape::Text) { " " } else { "," };
-        let awk = cost(timed(&sh).args(["awk", "-F", separator, sum_a_column]).arg(&recording))?;
-        for format in &args.formats {
-            let eval =
-                timed(&sh).arg(&truecount).arg("eval").arg(&recording).args(["--format", format]);
-            let Cost { elapsed, cpu_seconds, peak_mib } = cost(eval)?;
+        let awk = || timed(&sh).args(["awk", "-F", separator, sum_a_column]).arg(&recording);
+        let eval = |format| {
+            timed(&sh).arg(&truecount).arg("eval").arg(&recording).arg("--format").arg(format)
+        };
+        // The commands alternate, so that a busy spell of the machine does not slow only one.
+        let round = || -> Result<Vec<Cost>> {
+            [awk()].into_iter().chain(args.formats.iter().map(eval)).map(cost).collect()
+        };
+        let mut best = round()?;
+        for _ in 1..args.rounds {
+            best.iter_mut().zip(round()?).for_each(|(best, cost)| best.keep_best(cost));
+        }
+        let awk_seconds = best[0].cpu_seconds;
+        ensure!(awk_seconds >= 0.1, "awk ended too soon to be timed: give more --megabytes");
+        for (format, &Cost { elapsed, cpu_seconds, peak_mib }) in
+            args.formats.iter().zip(&best[1..])
+        {
             let (speed, cpu_speed) = (megabytes / elapsed, megabytes / cpu_seconds);
-            let (shape, ratio) =
-                (format!("{shape:?}").to_lowercase(), cpu_seconds / awk.cpu_seconds);
+            let (shape, ratio) = (format!("{shape:?}").to_lowercase(), cpu_seconds / awk_seconds);
+            let is_met = speed >= MIN_MB_PER_SECOND && peak_mib < MAX_MIB && ratio <= MAX_OVER_AWK;
+            let mark = if is_met { "" } else { "  NOT met" };
             println!(
-                "{shape:<6} {format:<10} {speed:5.0} {cpu_speed:9.0} {peak_mib:9.1} {ratio:17.1}"
+                "{shape:<6} {format:<10} {speed:5.0} {cpu_speed:9.0} {peak_mib:9.1} {ratio:17.2}{mark}"
             );
-            all_met &= speed >= MIN_MB_PER_SECOND && peak_mib < MAX_MIB;
+            all_met &= is_met;
         }
     }
     sh.remove_path(recording)?;
     let verdict = if all_met { "met" } else { "NOT met" };
-    println!("The target of {MIN_MB_PER_SECOND} MB/s in under {MAX_MIB} MiB is {verdict}.");
+    println!(
+        "The bound of {MAX_OVER_AWK} times awk's CPU time, at {MIN_MB_PER_SECOND} MB/s or more and \
+         in under {MAX_MIB} MiB, is {verdict}."
+    );
     Ok(if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

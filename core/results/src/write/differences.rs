@@ -3,9 +3,10 @@
 use itertools::Itertools;
 
 use super::columns::Table;
-use super::{Shown, changes, text};
+use super::quantity::Unit;
+use super::{Shown, changes};
 use crate::comparison::noise::{CONFIDENCE, signed};
-use crate::{Change, CommandComparison, Comparison, GateResult, Run, Runs, Verdict, units};
+use crate::{Change, CommandComparison, Comparison, GateResult, Number, Run, Runs, Verdict};
 
 /// The columns between the name and the remarks hold numbers.
 pub const NUMBERS: std::ops::Range<usize> = 1..5;
@@ -75,40 +76,23 @@ pub fn rows(comparison: &Comparison) -> impl Iterator<Item = (&Change, [String; 
     })
 }
 
-/// The unit in which a value of that size reads best, and the factor that gives it.
-fn readable_unit(size: f64, unit: &str) -> (&str, f64) {
-    const FAMILIES: [&[&str]; 2] = [&["s", "ms", "µs", "ns"], &["TiB", "GiB", "MiB", "KiB", "B"]];
-    let converted = FAMILIES.iter().copied().flatten();
-    let mut converted = converted.filter_map(|&to| Some((to, units::factor(unit, to)?)));
-    match converted.find(|(_, factor)| size * factor >= 1.0) {
-        Some(found) => found,
-        None if unit.is_empty() => {
-            let prefixes = [("T", 1e-12), ("G", 1e-9), ("M", 1e-6)].into_iter();
-            prefixes.into_iter().find(|(_, factor)| size * factor >= 1.0).unwrap_or((unit, 1.0))
-        }
-        None => (unit, 1.0),
-    }
-}
-
-/// Four significant digits, or a whole number in full.
-fn digits(value: f64) -> String {
-    match value.abs() {
-        size if size >= 1e19 || size != 0.0 && size < 1e-3 => format!("{value:.3e}"),
-        size if size >= 999.95 || value.fract() == 0.0 => {
-            let sign = if value < 0.0 { "-" } else { "" };
-            format!("{sign}{}", text::count(crate::Number::Whole(size.round() as u64)))
-        }
-        size => format!("{value:.0$}", (3.0 - size.log10().floor()) as usize),
-    }
-}
-
 /// Both values in one unit, unless the smaller would vanish in it.
-pub fn quantities(values: [f64; 2], unit: &str) -> [String; 2] {
+fn quantities(values: [f64; 2], unit: &str, is_exact: bool) -> [String; 2] {
     let largest = values[0].abs().max(values[1].abs());
+    let unit = match unit {
+        "" if largest >= 1e6 && !is_exact => Unit::of_many_events(),
+        _ => Unit::new(unit),
+    };
+    let (_, step) = unit.real(largest);
     values.map(|value| {
-        let is_dwarfed = value != 0.0 && value.abs() < largest / 100.0;
-        let (unit, factor) = readable_unit(if is_dwarfed { value.abs() } else { largest }, unit);
-        format!("{} {unit}", digits(value * factor)).trim_end().to_owned()
+        let digits = match value.abs() {
+            size if size < largest / 100.0 || unit.names().count() == 1 => match value {
+                0.0.. => unit.count(Number::Real(value)),
+                _ => unit.real(value),
+            },
+            _ => unit.real_in(value, step),
+        };
+        unit.text(digits).trim_end().to_owned()
     })
 }
 
@@ -145,17 +129,13 @@ fn cells(change: &Change) -> [String; 6] {
             (false, true, false) => "higher",
             (false, false, false) => "lower",
         });
-        let [one, other] = quantities([before.center(), after.center()], &change.unit);
+        let [one, other] = quantities([before.center(), after.center()], &change.unit, false);
         [format!("{one} ± {}", spread(before)), format!("{other} ± {}", spread(after))]
     } else {
         amount.extend(change.relative().map(|share| signed(share, true)));
         let sides = [&change.before, &change.after];
-        let texts = quantities(sides.map(|side| side.as_f64().unwrap_or(0.0)), &change.unit);
-        [0, 1].map(|side| match sides[side].as_u64() {
-            _ if sides[side].is_null() => "-".to_owned(),
-            Some(count) if change.unit.is_empty() => text::count(crate::Number::Whole(count)),
-            _ => texts[side].clone(),
-        })
+        let texts = quantities(sides.map(|side| side.as_f64().unwrap_or(0.0)), &change.unit, true);
+        [0, 1].map(|side| if sides[side].is_null() { "-".to_owned() } else { texts[side].clone() })
     };
     remarks.extend(change.regression.then_some("OVER THE LIMIT"));
     remarks.extend(change.caveats.iter().map(String::as_str));
@@ -167,12 +147,13 @@ pub fn conclusion(comparison: &Comparison) -> Option<String> {
     let elapsed = comparison.changes.iter().find(|it| it.kind == "time" && it.name == "elapsed");
     let difference = comparison.subject.as_ref().and(elapsed?.difference.as_deref())?;
     let [first, later] = &comparison.sides;
+    let times = |ratio: f64| format!("{ratio:.0$}", if ratio < 1.1 { 3 } else { 2 });
     Some(match 1.0 + difference.change {
         _ if difference.noise => {
             format!("The difference in elapsed time between {first} and {later} is noise.")
         }
-        ratio @ ..1.0 => format!("{later} is {} times as fast as {first}.", digits(1.0 / ratio)),
-        ratio => format!("{later} is slower: it takes {} times as long as {first}.", digits(ratio)),
+        ratio @ ..1.0 => format!("{later} is {} times as fast as {first}.", times(1.0 / ratio)),
+        ratio => format!("{later} is slower: it takes {} times as long as {first}.", times(ratio)),
     })
 }
 
@@ -256,10 +237,12 @@ mod tests {
 
     #[test]
     fn two_values_share_a_readable_unit() {
-        assert_eq!(quantities([0.012_345, 0.0009], "s"), ["12.35 ms", "0.9000 ms"]);
-        assert_eq!(quantities([1500.0, 0.0025], "msec"), ["1.500 s", "2.500 µs"]);
-        assert_eq!(quantities([3.0 * 1_048_576.0, 0.0], "B"), ["3 MiB", "0 MiB"]);
-        assert_eq!(quantities([1_234_567_890.0, 98_765.0], ""), ["1.235 G", "98,765"]);
-        assert_eq!(quantities([12.3456, -0.000_012], "%"), ["12.35 %", "-1.200e-5 %"]);
+        let shown = |values, unit| quantities(values, unit, false);
+        assert_eq!(shown([0.012_34, 0.0009], "s"), ["12.34 ms", "0.900 ms"]);
+        assert_eq!(shown([1500.0, 0.0025], "msec"), ["1.500 s", "2.50 µs"]);
+        assert_eq!(shown([3.0 * 1_048_576.0, 0.0], "B"), ["3.00 MiB", "0 B"]);
+        assert_eq!(shown([1_234_567_890.0, 98_760.0], ""), ["1.23 G", "98.76 k"]);
+        assert_eq!(shown([4177.0, -2.5], ""), ["4,177", "-2.50"]);
+        assert_eq!(quantities([1e6, 1_000_002.0], "", true), ["1,000,000", "1,000,002"]);
     }
 }

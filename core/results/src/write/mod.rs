@@ -25,11 +25,14 @@ mod perf;
 mod perf_csv;
 mod perf_json;
 mod prometheus;
+mod quantity;
+mod repeated;
 mod run_table;
 mod survey;
 mod table;
 mod text;
 mod tree;
+mod undefined;
 mod ungrouped;
 mod verdicts;
 

@@ -99,7 +99,7 @@ fn units_are_converted_or_give_no_figure() {
     };
     assert_eq!(changes(&metric(0.25, ""), &metric(25.0, "%"), ""), NONE);
     against(&metric(1.5, "GB/s"), &metric(750.0, "MB/s"), "")
-        .stdout(contains("1,500 MB/s  750 MB/s  -50.0%"));
+        .stdout(contains("1.50 GB/s  0.750 GB/s  -50.0%"));
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod logs;
 mod overwrite;
 mod perf_rows;
 mod perf_text;
+mod readable;
 mod report;
 mod surveys;
 mod tables;

@@ -1,6 +1,8 @@
 //! Generates core's event tables from Linux's `pmu-events` tree and Intel's `perfmon` files.
 //! `core/src/catalog/table.rs` describes their format, and `errata.rs` beside it that of the errata.
 
+pub mod arm64;
+
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -8,7 +10,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use truecount_core::event::{Code, CorePmu, Precision};
-use truecount_import::{CpuPattern, Encoding, Error, Library};
+use truecount_import::{CpuPattern, Encoding, Error, Library, VendorEvent};
 
 use crate::tools;
 
@@ -41,10 +43,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
 pub fn generate(tree: &Path, perfmon: &[PathBuf]) -> Result<BTreeMap<String, String>> {
     let x86 = tree.join("x86");
     let catalogs = models_by_catalog(&x86.join("mapfile.csv"))?;
-    let mut files = BTreeMap::new();
+    let mut files = arm64::generate(&tree.join("arm64"))?;
     let mut errata = format!("# {MARK}. Do not edit.\n");
     let mut index = format!(
         "// {MARK}. Do not edit.\n\n\
+         pub(super) mod arm64;\n\n\
          use super::{{Models, VendorCatalog}};\n\
          use crate::cpu::Vendor::{{Amd, Intel}};\n\n\
          pub(super) static CATALOGS: [VendorCatalog; {}] = [\n",
@@ -57,7 +60,8 @@ pub fn generate(tree: &Path, perfmon: &[PathBuf]) -> Result<BTreeMap<String, Str
             writeln!(index, "        Models({vendor}, {numbers}),")?;
         }
         writeln!(index, "    ], &[")?;
-        let tables = tables(&x86, name, &intels_events(perfmon, &models[0])?, &mut errata)?;
+        let (linux, intel) = (load([x86.join(name)])?, intels_events(perfmon, &models[0])?);
+        let tables = tables(linux.events().iter().collect(), name, &intel, &mut errata)?;
         // Core takes each table's PMU from its position.
         let pmus: Vec<_> = tables.keys().copied().collect();
         let hybrid = [CorePmu::Core, CorePmu::Atom, CorePmu::LowPower];
@@ -150,19 +154,23 @@ fn intels_events(perfmon: &[PathBuf], models: &Models) -> Result<Library> {
     Ok(library)
 }
 
-/// One table for each core type in a CPU's folder. The names are Linux's. It adds to `errata`.
+/// Files or folders of Linux's tree, with no record left out.
+fn load(paths: impl IntoIterator<Item = PathBuf>) -> Result<Library> {
+    let mut library = Library::default();
+    paths.into_iter().try_for_each(|path| library.load(path, None))?;
+    if let Some(omission) = library.omissions().first() {
+        bail!("{omission}");
+    }
+    Ok(library)
+}
+
+/// One table for each core type among Linux's events. It adds to `errata`.
 fn tables(
-    x86: &Path,
+    mut events: Vec<&VendorEvent>,
     catalog: &str,
     intel: &Library,
     errata: &mut String,
 ) -> Result<BTreeMap<CorePmu, String>> {
-    let mut library = Library::default();
-    library.load(x86.join(catalog), None)?;
-    if let Some(omission) = library.omissions().first() {
-        bail!("{omission}");
-    }
-    let mut events: Vec<_> = library.events().iter().collect();
     events.sort_by_key(|event| event.name.to_ascii_uppercase());
 
     let mut tables = BTreeMap::<CorePmu, (String, &str)>::new();

@@ -1,6 +1,7 @@
 //! The built-in metrics: common ratios, page-walk cost, TSX and top-down.
 #![deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 
+mod arm;
 mod everyday;
 mod topdown;
 mod topdown_formulas;
@@ -26,6 +27,7 @@ pub fn metrics(catalog: &Catalog) -> impl Iterator<Item = Metric<'static>> + use
         .chain(walks::metrics(catalog))
         .chain(tsx::metrics(catalog))
         .chain(topdown::metrics(catalog));
+    let hardware = arm::over(hardware, catalog);
     everyday::SOFTWARE.iter().copied().chain(hardware.map(move |metric| Metric { pmu, ..metric }))
 }
 

@@ -181,3 +181,7 @@ pub(super) fn metrics(catalog: &Catalog) -> impl Iterator<Item = Metric<'static>
 pub(super) fn has(name: &str) -> bool {
     METRICS.iter().any(|metric| metric.name == name)
 }
+
+pub(super) fn named(name: &str) -> Option<&'static Metric<'static>> {
+    METRICS.iter().find(|metric| metric.name == name)
+}

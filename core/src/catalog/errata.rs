@@ -7,6 +7,7 @@ use super::Catalog;
 use crate::event::{Event, Spec};
 
 const LIST: &str = include_str!("tables/errata.txt");
+const ARM_LIST: &str = include_str!("tables/arm64/errata.txt");
 
 impl Catalog {
     /// The numbers of the errata that the vendor lists for an event spec.
@@ -50,7 +51,8 @@ impl Catalog {
     /// This core's events that have errata, each with their numbers.
     fn with_errata(&self) -> impl Iterator<Item = (&'static str, &'static str)> + use<> {
         let (catalog, pmu) = (self.name(), self.pmu().name());
-        LIST.lines().filter_map(move |line| {
+        let list = if self.arm_core().is_some() { ARM_LIST } else { LIST };
+        list.lines().filter_map(move |line| {
             let rest = line.strip_prefix(catalog?)?.strip_prefix(' ')?;
             rest.strip_prefix(pmu)?.strip_prefix(' ')?.split_once(' ')
         })

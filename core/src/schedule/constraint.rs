@@ -49,6 +49,10 @@ impl<const PLAIN: bool> Scheduler<PLAIN> {
         if event.pmu != CorePmu::Cpu && event.pmu != self.catalog.pmu() {
             return Err(ScheduleError::OtherCore);
         }
+        if let Some(core) = self.catalog.arm_core() {
+            let Constraint { raw, needs } = super::arm::constraint(core, event)?;
+            return self.restrict(needs, event.counters).map(|needs| Constraint { raw, needs });
+        }
         let (raw, listed) = match event.code {
             Code::Generated(encodings) => {
                 let own = self.catalog.encoding(encodings).ok_or(ScheduleError::OtherProcessor)?;

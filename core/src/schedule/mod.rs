@@ -1,5 +1,6 @@
 //! Assigns events to counters: one group at a time, or many events in few groups.
 
+mod arm;
 mod constraint;
 mod error;
 mod group;

@@ -2,9 +2,11 @@
 //!
 //! Each vendor catalog is a cargo feature, named as in perf's tree (`haswell`, `amdzen4`), and
 //! `all-catalogs` enables them all. Without its feature, a core lacks only the vendor's event
-//! names: it still has generic, cache, architectural and raw events.
+//! names: it still has generic, cache, architectural and raw events. The feature `arm64` adds
+//! [Arm's cores](Catalog::arm).
 
 mod architectural;
+pub(crate) mod arm;
 mod errata;
 pub(crate) mod facts;
 mod index;
@@ -19,6 +21,7 @@ mod tests;
 
 pub(crate) use architectural::FIXED_EQUIVALENTS;
 pub use architectural::architectural_event;
+pub use arm::ArmCore;
 pub use facts::{ExtraRegister, Quirk};
 pub(crate) use index::{Core, may_use_extra_register};
 pub use microarch::Microarch;
@@ -47,13 +50,14 @@ pub struct Catalog {
     any_thread: bool,
     wide_selector: bool,
     tsx: bool,
+    arm: arm::Slot,
 }
 
 const NETBURST_FAMILY: u16 = 15;
 pub(crate) const ZEN_FAMILY: u16 = 0x17;
 
 impl Catalog {
-    /// The catalog of an unknown or non-x86 CPU. It has Linux's generic events and raw codes, but
+    /// The catalog of an unknown CPU. It has Linux's generic events and raw codes, but
     /// knows no encodings and no counters.
     pub const PORTABLE: Self = Self::portable(CorePmu::Cpu);
 
@@ -77,6 +81,7 @@ impl Catalog {
             any_thread: true,
             wide_selector: true,
             tsx: true,
+            arm: [None; _],
         }
     }
 
@@ -140,7 +145,7 @@ impl Catalog {
         if self.core.is_some() { self } else { Self { extra_registers, ..self } }
     }
 
-    /// One catalog for each core type in the processors of that name, in any case; none for
+    /// One catalog for each core type in the x86 processors of that name, in any case; none for
     /// an unknown name. Counters are those of a typical part with SMT on.
     pub fn named(name: &str) -> impl Iterator<Item = Self> + use<> {
         let name = Self::names().find(|known| known.eq_ignore_ascii_case(name));
@@ -177,17 +182,17 @@ impl Catalog {
         Core::of_model(identity, 0).map(Core::name)
     }
 
-    /// The names of all vendor catalogs, whether or not their features are on.
+    /// The names of all x86 catalogs, whether or not their features are on.
     pub fn names() -> impl Iterator<Item = &'static str> {
         Core::all().filter(|core| matches!(core.pmu, CorePmu::Cpu | CorePmu::Core)).map(Core::name)
     }
 
     /// The vendor catalog's name in perf's tree, or `None` where the core is unknown.
     pub fn name(&self) -> Option<&'static str> {
-        self.core.map(Core::name)
+        self.core.map(Core::name).or(self.arm_core().and_then(ArmCore::name))
     }
 
-    /// The core's design, where it is known.
+    /// The design of an x86 core, where it is known.
     pub fn microarch(&self) -> Option<Microarch> {
         self.core.map(|core| core.microarch)
     }
@@ -262,6 +267,10 @@ impl Catalog {
 
     /// This core's raw code for a hardware event, if it has one.
     pub fn raw(&self, event: &Event) -> Option<Raw> {
+        if let Some(core) = self.arm_core() {
+            // The kernel's version decides which of Arm's events counts branches.
+            return core.code(event.code).filter(|_| ArmCore::kernel_names(event.code).len() < 2);
+        }
         match event.code {
             Code::Raw(raw) => Some(raw),
             Code::Generic(generic) => self.generic_code(generic),
@@ -340,12 +349,15 @@ impl Catalog {
             catalog.aliases().find(|earlier| earlier.0 == alias.0) == Some(alias)
         });
         let named = architectural::events(self.processor.architectural_events).chain(aliases);
+        let named = named.filter(move |_| catalog.arm_core().is_none());
         let common = kernel
             .chain(caches)
             .chain(named.map(|(name, code)| (Name::of(name), code)))
             .filter_map(move |(name, code)| Some((name?, catalog.with_own_limits(code?))))
-            .filter(move |(_, event)| {
-                !event.is_hardware() || catalog.core.is_none() || catalog.raw(event).is_some()
+            .filter(move |(_, event)| match catalog.arm_core() {
+                _ if !event.is_hardware() => true,
+                Some(core) => core.code(event.code).is_some(),
+                None => catalog.core.is_none() || catalog.raw(event).is_some(),
             });
         let vendor = self.table.entries().filter_map(move |(name, row)| {
             Some((name, Event { pmu: catalog.pmu(), ..row.event()? }))

@@ -1,6 +1,6 @@
 //! Resolves an event spec against a catalog.
 
-use super::{Catalog, Microarch, architectural, selector};
+use super::{ArmCore, Catalog, Microarch, architectural, selector};
 use crate::CounterSet;
 use crate::event::{
     Cache, Code, CorePmu, Event, EventError, Field, Format, Problem, Raw, Spec, named_kernel_event,
@@ -115,7 +115,10 @@ impl Catalog {
             }
         }
         let raw = raw_code(name)?.map(|config| self.constrained(Code::Raw(Raw::new(config))));
-        Ok(raw.or_else(|| self.table.find(name)))
+        match (raw, self.arm_core()) {
+            (None, Some(core)) => core.event(name),
+            _ => Ok(raw.or_else(|| self.table.find(name))),
+        }
     }
 }
 
@@ -137,11 +140,16 @@ struct CatalogFormat<'a> {
 
 impl Format for CatalogFormat<'_> {
     fn is_named(&self, name: &str) -> bool {
-        CorePmu::from_name(name).is_some() || KERNEL_PMUS.contains(&name)
+        CorePmu::from_name(name).is_some()
+            || KERNEL_PMUS.contains(&name)
+            || self.catalog.arm_core().is_some() && ArmCore::is_pmu_name(name)
     }
 
     fn field(&self, name: &str) -> Option<Field> {
-        self.catalog.field(name)
+        match self.catalog.arm_core() {
+            Some(_) => ArmCore::field(name),
+            None => self.catalog.field(name),
+        }
     }
 
     fn event(&self, name: &str) -> Result<Option<Event>, EventError> {

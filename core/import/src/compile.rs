@@ -240,7 +240,13 @@ impl Answers<'_> {
     fn constant(&self, name: &str) -> Fact {
         self.asked.borrow_mut().insert(name.into());
         let set = self.selection.constants.get(name).copied();
-        set.map_or_else(|| self.environment.constant(name), Fact::Known)
+        let fact = set.map_or_else(|| self.environment.constant(name), Fact::Known);
+        // A recording does not tell Arm's slots, and nor does sysfs in many virtual machines.
+        let of_design = self.selection.sources.cores()[0].arm_core().and_then(|core| core.slots());
+        match (name, fact, of_design) {
+            ("slots", Fact::PerSample | Fact::Unknown, Some(slots)) => Fact::Known(slots.into()),
+            _ => fact,
+        }
     }
 }
 

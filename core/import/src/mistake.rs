@@ -49,6 +49,11 @@ pub enum Mistake {
         /// What it lacks, in words.
         lacks: &'static str,
     },
+    /// `TopdownL1` was chosen for an Arm core that has no formulas for its slots.
+    #[error(
+        "no top-down of slots is built in for this core, so TopdownL1 gives only the shares of stalled cycles"
+    )]
+    StalledCyclesOnly,
     /// A constant was set, but no formula has it.
     #[error("`{name}` is set, but no selected metric uses it{}", offer(nearest))]
     #[non_exhaustive]
@@ -67,6 +72,9 @@ pub(crate) fn partial_group<'a>(
     mut chosen: impl Iterator<Item = &'a Metric<'a>>,
 ) -> Option<Mistake> {
     let (group, lacks) = match word.to_lowercase().as_str() {
+        "topdownl1" if chosen.any(|metric| metric.is_selected_by("Stalls")) => {
+            return Some(Mistake::StalledCyclesOnly);
+        }
         "topdownl3" => ("TopdownL3", "all but the main causes of fetch latency"),
         "fetchlatency" => ("FetchLatency", "length-changing prefixes and microcode switches"),
         "topdownl2" if all.iter().any(is_of_e_cores) && !chosen.any(is_of_e_cores) => {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use truecount_core::catalog::Catalog;
+use truecount_core::catalog::{ArmCore, Catalog};
 use truecount_core::cpu::{Identity, Vendor};
 use truecount_core::event::{CorePmu, Event, EventError, Spec};
 use truecount_core::metric::Metric;
@@ -44,7 +44,7 @@ impl Sources {
         paths: &[impl AsRef<Path>],
     ) -> Result<Self, Error> {
         if cores.is_empty() {
-            cores.push(Catalog::PORTABLE);
+            cores.push(cpu.and_then(Catalog::arm).unwrap_or(Catalog::PORTABLE));
         }
         let mut library = Library::default();
         paths.iter().try_for_each(|path| library.load(path, cpu))?;
@@ -80,7 +80,7 @@ impl Sources {
         self.cpu.as_deref()
     }
 
-    /// One catalog for each core type. With no x86 CPU known it is [`Catalog::PORTABLE`].
+    /// One catalog for each core type. With no CPU known it is [`Catalog::PORTABLE`].
     pub fn cores(&self) -> &[Catalog] {
         &self.cores
     }
@@ -176,9 +176,10 @@ impl Sources {
 fn cores_named(name: &str, has_tree: bool) -> Result<Vec<Catalog>, Error> {
     let identity = name.parse::<Identity>().ok().filter(|id| id.vendor() != Vendor::Other);
     let Some(identity) = identity else {
-        let cores: Vec<_> = Catalog::named(name).collect();
+        let cores: Vec<_> = Catalog::named(name).chain(Catalog::arm(name)).collect();
         if cores.is_empty() && !has_tree && !name.starts_with("0x") {
-            let nearest = suggest::nearest(name, Catalog::names().map(String::from));
+            let names = Catalog::names().chain(ArmCore::names());
+            let nearest = suggest::nearest(name, names.map(String::from));
             return Err(Error::UnknownCpu { name: suggest::shortened(name), nearest });
         }
         return Ok(cores);

@@ -178,8 +178,13 @@ fn mapped_sources(root: &Path, cpu: &str) -> Result<Vec<Source>, Error> {
     Ok(sources)
 }
 
-/// The x86 identities that an identity or a built-in catalog's name covers, with their steppings.
+/// The identities that an identity or a built-in catalog's name covers: x86's with their steppings,
+/// and the first and last MIDRs of an Arm design.
 pub(crate) fn identities_of(cpu: &str) -> Vec<String> {
+    let arm = Catalog::arm(cpu).and_then(|catalog| catalog.arm_core());
+    if let Some(core) = arm.filter(|core| core.revision().is_none()) {
+        return core.midrs().map(|midr| format!("{midr:#x}")).collect();
+    }
     let stepped = |model: String| (0..16).map(move |stepping| format!("{model}-{stepping:X}"));
     if let Ok(identity) = cpu.parse::<Identity>() {
         let text = identity.to_string();

@@ -133,7 +133,8 @@ impl<'a> Target<'a> {
 
     /// The event that a spec names for a metric of `pmu`, or none if no counter of a core gives it.
     pub fn encode(&self, spec: &Spec<'_>, pmu: &str) -> Result<Option<Encoded>, EventError> {
-        let is_unknown = self.catalogs == [Catalog::PORTABLE];
+        let is_unknown =
+            self.catalogs == [Catalog::PORTABLE] || self.catalogs[0].arm_core().is_some();
         let architectural = architectural_event(spec.head());
         let listed = |name: &str| {
             let (_, raw) = architectural.filter(|_| name.eq_ignore_ascii_case(spec.head()))?;

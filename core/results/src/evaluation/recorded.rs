@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
 use indexmap::IndexMap;
-use truecount_core::event::{CorePmu, Event, Spec};
+use truecount_core::event::{Code, CorePmu, Event, Spec};
 use truecount_core::metric::Fact;
 use truecount_import::{CoreTypes, Environment, Error, MetricRequest, Mistake, Sources};
 
@@ -112,6 +112,8 @@ impl<'a> Recorded<'a> {
 fn encode(sources: &Sources, spec: &str, core_type: CorePmu) -> Option<Event> {
     let core = sources.core(core_type);
     let mut code = core.canonical(&sources.resolve_on(core, &Spec::parse(spec).ok()?).ok()?);
+    // A fixed top-down counter's event is recorded under either of its codes.
+    code.code = core.architectural_equivalent(&code).map_or(code.code, Code::Raw);
     // The finder compares core types itself.
     code.pmu = CorePmu::Cpu;
     Some(code)

@@ -56,6 +56,7 @@ impl<'a> Slots<'a> {
         point_out_other_modes(finder.modes(), &mut by_mode);
         let is_arm = finder.has_arm_cores()
             || sources.cpu().is_some_and(|cpu| cpu.starts_with("0x"))
+            || sources.cores()[0].arm_core().is_some()
             || sources.library().events_named("l1d_cache_refill").next().is_some();
         let names = program.slots().map(|slot| EventName::new(slot.name())).collect();
         Self { finder, sample, names, by_mode, is_arm }

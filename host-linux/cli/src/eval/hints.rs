@@ -10,14 +10,14 @@ use truecount_results::{Absence, Sample};
 use crate::sources::MetricArgs;
 use crate::status::say;
 
-/// Parts of the names that x86's top-down events have, in lower case.
-const X86_TOPDOWN: [&str; 4] = [
+/// Parts of the names that top-down's events have, in lower case.
+const TOPDOWN: [&str; 5] = [
     "topdown-retiring",
     "topdown_retiring.",
     "idq_uops_not_delivered.core",
     "de_no_dispatch_per_slot.",
+    "stall_slot",
 ];
-const ARM_TOPDOWN: [&str; 1] = ["stall_slot"];
 
 /// Looks at the first samples, which have their metrics.
 pub fn give(sources: &Sources, chosen: &MetricArgs, samples: &[Sample]) {
@@ -50,10 +50,7 @@ fn for_topdown(sources: &Sources, chosen: &MetricArgs, sample: &Sample) -> Optio
     };
     let advice = if sample.metrics.iter().any(|row| row.info.name == "tma_retiring") {
         return None;
-    } else if has(&ARM_TOPDOWN) {
-        "give Linux's pmu-events folder with --catalog, the MIDR with --cpu, and -M TopdownL1"
-            .into()
-    } else if !has(&X86_TOPDOWN) {
+    } else if !has(&TOPDOWN) {
         return None;
     } else if sources.cpu().is_none() {
         "name the processor with --cpu (`truecount list cpus` shows the names)".into()

@@ -99,7 +99,8 @@ fn arms_level_1_misses_are_not_given_as_the_last_levels() {
     let generic = r#"{"cache-misses": 1, "cache-references": 4}"#;
     let asked = "-M cache_miss_ratio";
     assert_eq!(values(generic, asked), ["cache_miss_ratio=0.25"]);
-    assert!(values(generic, &format!("{asked} --cpu 0x410fd490"))[0].contains("level 1"));
+    let undefined = ["cache_miss_ratio=needs ll_cache_miss_rd, ll_cache_rd (not recorded)"];
+    assert_eq!(values(generic, &format!("{asked} --cpu 0x410fd490")), undefined);
     let named = r#"{"armv8_pmuv3/cache-misses/": 1, "armv8_pmuv3/cache-references/": 4}"#;
     assert!(values(named, asked)[0].contains("level 1"));
     let own = r#"{"armv8_pmuv3/ll_cache_miss_rd/": 1, "armv8_pmuv3/ll_cache_rd/": 2}"#;

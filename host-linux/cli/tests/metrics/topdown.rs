@@ -39,7 +39,7 @@ fn eval_names_the_option_that_would_give_top_down() {
     let skylake =
         r#"{"IDQ_UOPS_NOT_DELIVERED.CORE": 1, "UOPS_RETIRED.RETIRE_SLOTS": 2, "cycles": 1}"#;
     run("eval - --cpu skylake", skylake).success().stderr(contains("--set smt_on"));
-    run("eval -", r#"{"stall_slot": 1}"#).success().stderr(contains("--catalog"));
+    run("eval -", r#"{"stall_slot": 1}"#).success().stderr(contains("--cpu"));
     run("eval -", r#"{"cycles": 1}"#).success().stderr("");
 }
 

@@ -33,6 +33,7 @@
 
 mod adapter;
 mod aggregation;
+mod arm;
 mod binding;
 mod command;
 mod contradictions;

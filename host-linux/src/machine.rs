@@ -87,7 +87,8 @@ impl Machine {
 
     /// The built-in events and metrics for its processor, under those of the vendors' `files`.
     pub fn sources(&self, files: &[PathBuf]) -> Result<Sources, truecount_import::Error> {
-        let cores = self.processors().iter().flatten().map(Catalog::for_cpu).collect();
+        let x86 = self.processors().iter().flatten().map(Catalog::for_cpu);
+        let cores = self.arm_catalog().map_or_else(|| x86.collect(), |arm| vec![arm]);
         Sources::with_cores(self.identity().as_deref(), cores, files)
     }
 

@@ -33,6 +33,9 @@ impl Zeros {
         doubts.resize(plan.events().len(), None);
         let is_whole_command = matches!(plan.target(), Target::Command) && !plan.options.delayed;
         for (event, doubt) in plan.events().iter().zip(&mut doubts) {
+            if event.is_unconfirmed {
+                doubt.get_or_insert(Absence::Unconfirmed);
+            }
             // On one core type of several, a command may have run only in the kernel.
             let sees_all =
                 event.core_type().is_none() || event.event.modifiers.counts_in(Ring::Kernel);

@@ -16,6 +16,7 @@ mod finding;
 mod probes;
 
 use serde::Serialize;
+use truecount_core::catalog::Catalog;
 use truecount_core::cpu::{Cpu, Feature};
 use truecount_results::MachineInfo;
 
@@ -47,7 +48,8 @@ pub fn examine(machine: &Machine) -> Report {
     if cpus.is_empty() {
         let (id, online) = (machine.identity(), Some(machine.online().to_string()));
         let why = Some("CPUID is read only on x86-64");
-        cpus.push(CoreType { id, cpus: online, why, ..CoreType::default() });
+        let catalog = id.as_deref().and_then(Catalog::arm).and_then(|arm| arm.name());
+        cpus.push(CoreType { id, catalog, cpus: online, why, ..CoreType::default() });
     }
     let mut findings = probes::examine(machine);
     findings.extend(unknown_cpu(&cpus));

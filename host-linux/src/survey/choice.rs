@@ -98,7 +98,8 @@ fn listed(machine: &Machine, sources: &Sources, core: usize) -> Vec<(String, boo
     let (catalog, library) = (Resolver::new(machine, sources).catalog(core), sources.library());
     // A core whose PMU is hidden lists no `cycles`, and the user still has to learn why. The
     // portable names with a dot are those of Intel's architectural events.
-    let is_portable = *catalog == Catalog::PORTABLE;
+    let is_portable =
+        *catalog == Catalog::PORTABLE || catalog.arm_core().is_some_and(|core| !core.is_known());
     let needs_portable = is_portable || machine.missing_pmu().is_some();
     let portable =
         Catalog::PORTABLE.events().filter(|it| needs_portable && !it.0.as_str().contains('.'));
@@ -112,7 +113,7 @@ fn listed(machine: &Machine, sources: &Sources, core: usize) -> Vec<(String, boo
     let built_in = built_in.map(|(name, event)| (name.to_string(), event.is_hardware()));
     let loaded = library.events().iter().map(|event| event.name.clone());
     let loaded = loaded.filter(|name| library.core_event(name, catalog.pmu()).is_some());
-    let unknown = machine.cores().nth(core).filter(|_| catalog.name().is_none());
+    let unknown = machine.cores().nth(core).filter(|_| catalog.microarch().is_none());
     let of_driver = unknown.into_iter().flat_map(|pmu| pmu.events());
     built_in.chain(loaded.chain(of_driver).map(|name| (name, true))).collect()
 }
@@ -149,6 +150,9 @@ fn chosen(machine: &Machine, resolver: Resolver<'_>, core: usize, name: &str) ->
         name: name.to_owned(),
         event: match resolved.absence() {
             Some(absence) => Err(absence.to_string()),
+            None if resolved.is_unconfirmed => {
+                Err("the kernel cannot confirm that this core has it".to_owned())
+            }
             None if is_outside || matches!(event.code, Code::Tool(_)) => {
                 Err("it cannot be counted for one thread".to_owned())
             }

@@ -19,6 +19,8 @@ pub struct ResolvedEvent {
     pub(crate) confined: bool,
     /// Whether it is absent because the kernel would drop a part of its code.
     pub(crate) lacks_a_field: bool,
+    /// Whether nothing shows that the PMU has it, so that a count of 0 cannot be believed.
+    pub(crate) is_unconfirmed: bool,
     pub(crate) event: Event,
     /// What the kernel is asked for in place of the event's own code, which it may not know.
     pub(crate) substitute: Option<Raw>,
@@ -104,6 +106,7 @@ impl ResolvedEvent {
             labelled: None,
             confined: false,
             lacks_a_field: false,
+            is_unconfirmed: false,
             event,
             substitute: None,
             pmus: Pmus::Common,

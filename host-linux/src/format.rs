@@ -1,9 +1,9 @@
 //! A PMU's formats and aliases in sysfs, for core's term encoder.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use regex_lite::Regex;
-use truecount_core::catalog::Catalog;
+use truecount_core::catalog::{ArmCore, Catalog};
 use truecount_core::event::{Code, Event, EventError, Field, Format, Spec};
 use truecount_core::metric::Metric;
 use truecount_import::{Encoding, Library, VendorEvent};
@@ -19,11 +19,24 @@ pub(crate) struct SysfsFormat<'a> {
     /// The built-in format, if this is a core PMU.
     catalog: Option<&'a dyn Format>,
     pub alias: RefCell<Option<Alias>>,
+    /// Where the spec's name for a raw code came from, if not from the kernel.
+    pub origin: Cell<Option<Origin>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    BuiltIn,
+    Loaded,
 }
 
 impl<'a> SysfsFormat<'a> {
     pub fn new(pmu: &'a Pmu, library: &'a Library, catalog: Option<&'a dyn Format>) -> Self {
-        Self { pmu, library: Some(library), catalog, alias: RefCell::default() }
+        Self { library: Some(library), catalog, ..Self::bare(pmu) }
+    }
+
+    fn bare(pmu: &'a Pmu) -> Self {
+        let (alias, origin) = Default::default();
+        Self { pmu, library: None, catalog: None, alias, origin }
     }
 
     /// What a name stands for: by the vendor's files, or else by the kernel.
@@ -74,20 +87,22 @@ impl<'a> SysfsFormat<'a> {
             None => true,
         };
         let terms = Vec::from_iter(alias.terms.split(',').filter(is_encoded)).join(",");
-        let bare = Self { library: None, alias: RefCell::default(), ..*self };
+        let bare = Self { catalog: self.catalog, ..Self::bare(self.pmu) };
         Spec::parse(&format!("{}/config=0,{terms}/", self.pmu.name()))?.encode(&bare)
     }
 }
 
 /// A core PMU's own `config` words for a generic or cache event, where sysfs lists it.
 pub(crate) fn own_config(pmu: &Pmu, code: Code) -> Option<[u64; 4]> {
-    let format = SysfsFormat { pmu, library: None, catalog: None, alias: RefCell::default() };
+    let format = SysfsFormat::bare(pmu);
     format.config(&format.encode(&pmu.alias_for(code)?).ok()?)
 }
 
 impl Format for SysfsFormat<'_> {
     fn is_named(&self, name: &str) -> bool {
-        self.pmu.answers_to(name) || self.catalog.is_some_and(|catalog| catalog.is_named(name))
+        // An Arm catalog takes the name of any of Arm's PMUs, but a real one has only its own.
+        let is_another = ArmCore::is_pmu_name(name) && ArmCore::is_pmu_name(self.pmu.name());
+        self.pmu.answers_to(name) || !is_another && self.catalog.is_some_and(|it| it.is_named(name))
     }
 
     /// The kernel drops bits that its formats do not list, so the catalog never adds to them.
@@ -97,7 +112,8 @@ impl Format for SysfsFormat<'_> {
     }
 
     fn event(&self, name: &str) -> Result<Option<Event>, EventError> {
-        let known = match (self.catalog, Catalog::PORTABLE.event(name).map(|event| event.code)) {
+        let portable = Catalog::PORTABLE.event(name).map(|event| event.code);
+        let known = match (self.catalog, &portable) {
             (Some(catalog), _) => catalog.event(name),
             (None, Ok(Code::Raw(raw))) if name.starts_with('r') => {
                 Ok(Some(self.with_config(None, [raw.config, 0, 0, 0])))
@@ -108,7 +124,13 @@ impl Format for SysfsFormat<'_> {
         let known_event = known.as_ref().ok().copied().flatten();
         let is_generic = known_event
             .is_some_and(|event| !matches!(event.code, Code::Raw(_) | Code::Other { .. }));
-        let Some(alias) = (!is_generic).then(|| self.define(name)).flatten() else { return known };
+        let Some(alias) = (!is_generic).then(|| self.define(name)).flatten() else {
+            if known_event.is_some() && portable.is_err() {
+                let is_loaded = self.library.is_some_and(|it| it.events_named(name).count() > 0);
+                self.origin.set(Some(if is_loaded { Origin::Loaded } else { Origin::BuiltIn }));
+            }
+            return known;
+        };
         let event = self.encode(&alias)?;
         self.alias.replace(Some(alias));
         // The catalog also knows which counters take the event.

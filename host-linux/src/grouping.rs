@@ -10,8 +10,8 @@ use crate::Plan;
 const MAX_GROUP: usize = 256;
 
 impl Plan {
-    /// `together` holds each metric's events. On a PMU whose counters only the kernel knows,
-    /// `by_metric` asks for a group for each metric, and not one for all.
+    /// `together` holds each metric's events. On a PMU whose number of counters only the kernel
+    /// knows, `by_metric` asks for groups that keep each metric together, and not one for all.
     pub(crate) fn wanted_groups(&self, together: &[&[usize]], by_metric: bool) -> Vec<Vec<usize>> {
         let Self { events, braces, .. } = self;
         let is_braced = |event: &usize| braces.iter().any(|group| group.contains(event));
@@ -41,7 +41,7 @@ impl Plan {
             };
             groups.extend(members.extract_if(.., stands_alone).map(|event| vec![event]));
             sets.iter_mut().for_each(|set| set.retain(|event| members.contains(event)));
-            let scheduled = self.scheduled(&members, &sets);
+            let scheduled = self.scheduled(&members, &sets, by_metric);
             sets.retain(|_| by_metric);
             groups.extend(scheduled.unwrap_or_else(|| unscheduled(members, sets)));
         }
@@ -49,11 +49,24 @@ impl Plan {
     }
 
     /// The scheduler's groups, where the catalog knows the counters.
-    fn scheduled(&self, members: &[usize], sets: &[Vec<usize>]) -> Option<Vec<Vec<usize>>> {
+    fn scheduled(
+        &self,
+        members: &[usize],
+        sets: &[Vec<usize>],
+        by_metric: bool,
+    ) -> Option<Vec<Vec<usize>>> {
         let first = &self.events[*members.first()?];
         if !first.event.is_hardware() || self.catalog(first).counters().is_empty() {
             return None;
         }
+        let scheduler = match self.catalog(first).arm_core().filter(|_| !self.is_assumed()) {
+            None => self.scheduler(first),
+            Some(_) if !by_metric && self.options.avoided.is_empty() => return None,
+            Some(_) => {
+                let wanted = members.len() + self.options.avoided.len();
+                self.scheduler_for(&self.with_real_counters(first, wanted))
+            }
+        };
         let events = Vec::from_iter(members.iter().map(|&event| self.events[event].event));
         let among_members = |event| members.iter().position(|member| member == event);
         let sets: Vec<Vec<usize>> =
@@ -61,7 +74,7 @@ impl Plan {
         let sets = Vec::from_iter(sets.iter().map(Vec::as_slice));
         let mut assignments =
             vec![Assignment::default(); schedule::Plan::assignments_needed(events.len(), &sets)];
-        let schedule = self.scheduler(first).plan(&events, &sets, &mut assignments).ok()?;
+        let schedule = scheduler.plan(&events, &sets, &mut assignments).ok()?;
         let assigned =
             |group: &[Assignment]| group.iter().filter_map(|it| Some(members[it.event?])).collect();
         let mut groups: Vec<Vec<usize>> = schedule.groups().map(assigned).collect();

@@ -154,9 +154,33 @@ impl Plan {
 
     /// Leaves out the avoided counters, and that of the NMI watchdog if it is on.
     pub(crate) fn scheduler(&self, event: &ResolvedEvent) -> Scheduler {
-        let catalog = self.catalog(event);
+        self.scheduler_for(self.catalog(event))
+    }
+
+    pub(crate) fn scheduler_for(&self, catalog: &Catalog) -> Scheduler {
         let watchdog = self.machine.has_watchdog().then(|| watchdogs_counter(catalog));
         Scheduler::new(catalog).avoiding(self.options.avoided | watchdog.unwrap_or_default())
+    }
+
+    /// Whether the catalog stands in for the kernel.
+    pub fn is_assumed(&self) -> bool {
+        self.machine.is_assumed
+    }
+
+    /// The counter of an NMI watchdog, if a group of an [assumed](Self::is_assumed) x86 machine
+    /// needs it. The kernel would accept that group beside a watchdog, and never run it.
+    pub fn needs_watchdogs_counter(&self) -> Option<CounterSet> {
+        self.groups.iter().filter(|_| self.is_assumed()).find_map(|group| {
+            let members = group.iter().map(|&event| &self.events[event]);
+            let members = Vec::from_iter(members.filter(|it| it.event.is_hardware()));
+            let catalog =
+                Some(self.catalog(members.first()?)).filter(|it| it.arm_core().is_none())?;
+            let counter = watchdogs_counter(catalog);
+            let events = Vec::from_iter(members.iter().map(|member| member.event));
+            let mut placements = vec![Placement::default(); events.len()];
+            let scheduler = self.scheduler_for(catalog).avoiding(counter);
+            scheduler.place(&events, &mut placements).is_err().then_some(counter)
+        })
     }
 
     /// The counters on which the catalog would put these hardware events of one core type.

@@ -4,36 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use truecount_core::catalog::Catalog;
+use truecount_core::catalog::{ArmCore, Catalog};
 use truecount_core::event::{Code, Field};
 
-use crate::Cpus;
-
-/// Generic and cache events, each with the names under which Arm's drivers may list it. The pairs
-/// are those of Linux's `armv8_pmuv3_perf_map` and its cache map.
-const ARM_NAMES: [(&str, &[&str]); 21] = [
-    ("cycles", &["cpu_cycles"]),
-    ("instructions", &["inst_retired"]),
-    ("cache-references", &["l1d_cache"]),
-    ("cache-misses", &["l1d_cache_refill"]),
-    ("branches", &["br_retired", "pc_write_retired"]),
-    ("branch-misses", &["br_mis_pred"]),
-    ("bus-cycles", &["bus_cycles"]),
-    ("stalled-cycles-frontend", &["stall_frontend"]),
-    ("stalled-cycles-backend", &["stall_backend"]),
-    ("L1-dcache-loads", &["l1d_cache"]),
-    ("L1-dcache-load-misses", &["l1d_cache_refill"]),
-    ("L1-icache-loads", &["l1i_cache"]),
-    ("L1-icache-load-misses", &["l1i_cache_refill"]),
-    ("LLC-loads", &["ll_cache_rd"]),
-    ("LLC-load-misses", &["ll_cache_miss_rd"]),
-    ("dTLB-loads", &["l1d_tlb"]),
-    ("dTLB-load-misses", &["l1d_tlb_refill"]),
-    ("iTLB-loads", &["l1i_tlb"]),
-    ("iTLB-load-misses", &["l1i_tlb_refill"]),
-    ("branch-loads", &["br_pred"]),
-    ("branch-load-misses", &["br_mis_pred"]),
-];
+use crate::{Cpus, arm};
 
 /// The scale that Linux gives a memory controller's counts of 64-byte lines.
 const LINE_IN_MIB: f64 = 64.0 / (1 << 20) as f64;
@@ -51,6 +25,7 @@ pub struct Pmu {
     cpumask: Option<Cpus>,
     /// The CPUs to which a spec's `cpu=` terms confine it.
     pub(crate) only_on: Option<Cpus>,
+    arm_catalog: Option<Catalog>,
 }
 
 /// What a name stands for on a PMU.
@@ -68,10 +43,14 @@ pub(crate) struct Alias {
 
 impl Pmu {
     pub(crate) fn read(folder: PathBuf) -> Option<Self> {
+        let name = folder.file_name()?.to_str()?.to_owned();
+        let cpus = read_value(&folder.join("cpus"));
+        let of_arm = cpus.as_ref().filter(|_| ArmCore::is_pmu_name(&name));
         Some(Self {
-            name: folder.file_name()?.to_str()?.to_owned(),
+            arm_catalog: of_arm.and_then(|cpus| arm_catalog(&folder, cpus)),
+            name,
             pmu_type: read_value(&folder.join("type"))?,
-            cpus: read_value(&folder.join("cpus")),
+            cpus,
             cpumask: read_value(&folder.join("cpumask")),
             only_on: None,
             folder,
@@ -88,6 +67,7 @@ impl Pmu {
             cpus: Some(Cpus::default()),
             cpumask: None,
             only_on: None,
+            arm_catalog: None,
         }
     }
 
@@ -104,6 +84,11 @@ impl Pmu {
     /// The CPUs that it serves, if it is a core PMU that names them.
     pub fn cpus(&self) -> Option<&Cpus> {
         self.cpus.as_ref()
+    }
+
+    /// The catalog of its cores, if they are Arm's and sysfs has their MIDR.
+    pub fn arm_catalog(&self) -> Option<&Catalog> {
+        self.arm_catalog.as_ref()
     }
 
     /// What `attempt` gives for the first of its [CPUs](Self::cpus) on which that succeeds.
@@ -160,8 +145,7 @@ impl Pmu {
         let (Code::Generic(_) | Code::Cache(_)) = code else { return None };
         let is_meant =
             |name: &str| Catalog::PORTABLE.event(name).is_ok_and(|event| event.code == code);
-        let on_arm = ARM_NAMES.into_iter().filter(|(generic, _)| is_meant(generic));
-        let on_arm = on_arm.flat_map(|(_, names)| names).map(|&name| name.to_owned());
+        let on_arm = ArmCore::kernel_names(code).iter().map(|&name| name.to_owned());
         let perfs = self.events().into_iter().filter(|name| is_meant(name));
         on_arm.chain(perfs).find_map(|name| self.alias(&name))
     }
@@ -174,6 +158,18 @@ impl Pmu {
     pub(crate) fn field_names(&self) -> Vec<String> {
         file_names(&self.folder.join("format"))
     }
+}
+
+/// Some device trees give one PMU to several clusters, so its last CPU is asked as well as its first.
+fn arm_catalog(pmu: &Path, cpus: &Cpus) -> Option<Catalog> {
+    let sysfs = pmu.ancestors().find(|folder| folder.ends_with("bus"))?.parent()?;
+    let all_cpus = sysfs.join("devices/system/cpu");
+    let of_cpu = |cpu: &u32| {
+        Catalog::arm(&read_text(&all_cpus.join(format!("cpu{cpu}/regs/identification/midr_el1")))?)
+    };
+    let cpus = Vec::from_iter(cpus.iter());
+    let ends = [cpus.iter().find_map(of_cpu), cpus.iter().rev().find_map(of_cpu)];
+    arm::in_common(ends.into_iter().flatten())
 }
 
 /// Whether `rest` numbers an instance of `stem`: `_0` or `0`, or an address as on Arm.
@@ -245,14 +241,5 @@ mod tests {
         assert!(!named("uncore_imc_10", "imc_1"));
         assert!(!named("uncore_imc_free_running_0", "imc"));
         assert!(!named("cpu_core", "cpu"));
-    }
-
-    #[test]
-    fn every_event_with_an_arm_name_is_a_different_generic_or_cache_event() {
-        let codes = ARM_NAMES.map(|(name, _)| Catalog::PORTABLE.event(name).unwrap().code);
-        for (position, code) in codes.iter().enumerate() {
-            assert!(matches!(code, Code::Generic(_) | Code::Cache(_)), "{code:?}");
-            assert!(!codes[..position].contains(code), "{code:?}");
-        }
     }
 }

@@ -11,6 +11,7 @@ use truecount_core::metric::Fact;
 use truecount_import::{CoreTypes, Environment, Sources};
 use wildmatch::WildMatch;
 
+use crate::arm::{self, Presence};
 use crate::event::Pmus;
 use crate::format::SysfsFormat;
 use crate::pmu::{file_names, read_text, read_value};
@@ -36,11 +37,20 @@ impl<'a> Resolver<'a> {
     /// The catalog of the core PMU at that position. CPUID cannot be read on a core type that a
     /// cpuset excludes, and such a type has only the common events.
     pub(crate) fn catalog(&self, core: usize) -> &'a Catalog {
-        let named = self.machine.cores().nth(core).and_then(|pmu| CorePmu::from_name(pmu.name()));
-        let named = named.unwrap_or(CorePmu::Cpu);
+        let pmu = self.machine.cores().nth(core);
+        // The sources of a big.LITTLE machine have only what its core types have in common.
+        if let Some(own) = pmu.and_then(Pmu::arm_catalog).filter(|_| self.machine.is_hybrid()) {
+            return own;
+        }
+        let named = pmu.and_then(|pmu| CorePmu::from_name(pmu.name())).unwrap_or(CorePmu::Cpu);
         let catalog = self.sources.core(named);
         let suits = named == catalog.pmu() || [named, catalog.pmu()].contains(&CorePmu::Cpu);
         if suits { catalog } else { &Catalog::PORTABLE }
+    }
+
+    /// The catalog of the cores that count an event.
+    pub fn catalog_of(&self, event: &ResolvedEvent) -> &'a Catalog {
+        self.catalog(self.machine.cores().position(|pmu| Some(pmu) == event.pmu()).unwrap_or(0))
     }
 
     /// What a spec stands for: one event for each core type that has it, for each tracepoint
@@ -117,6 +127,13 @@ impl<'a> Resolver<'a> {
         }
         if format.would_truncate(&event.event) {
             (event.absence, event.lacks_a_field) = (Some(Absence::NotSupported), true);
+        }
+        if catalog.arm_core().is_some() && !self.machine.is_assumed {
+            match arm::presence(pmu, catalog, event.event.code, format.origin.get()) {
+                Presence::Present => {}
+                Presence::Unconfirmed => event.is_unconfirmed = true,
+                Presence::Missing => event.absence = Some(Absence::NotSupported),
+            }
         }
         if let Pmus::CoreType(pmu) = &event.pmus {
             event.name = name_on(spec, pmu);

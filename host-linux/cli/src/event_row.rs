@@ -105,7 +105,8 @@ impl EventRow {
                 let user = if row.exclude_user { 0 } else { SELECTOR_USR };
                 let kernel = if row.exclude_kernel { 0 } else { SELECTOR_OS };
                 let selector = placed[0].config | user | kernel | SELECTOR_ENABLE;
-                row.perfevtsel = (counters.general_mask() != 0).then(|| hex(selector));
+                let has_selector = counters.general_mask() != 0 && core.arm_core().is_none();
+                row.perfevtsel = has_selector.then(|| hex(selector));
                 row.extra_msr = ExtraMsr::of(&placed[0]);
                 row.counters = Some(counters.iter().map(|counter| counter.to_string()).collect());
             }

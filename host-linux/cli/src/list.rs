@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
-use truecount_core::catalog::Catalog;
+use truecount_core::catalog::{ArmCore, Catalog};
 use truecount_core::event::{CorePmu, Spec};
 use truecount_core::metric::Metric;
 use truecount_import::Sources;
@@ -13,6 +13,7 @@ use truecount_linux::{Machine, Resolver};
 use truecount_workloads::{Check, KnownWorkload};
 use wildmatch::WildMatch;
 
+use crate::arm_rows;
 use crate::event_row::{EventRow, cell, from_sysfs, hex};
 use crate::output::{ListingArgs, Table};
 use crate::sources::CatalogArgs;
@@ -96,7 +97,12 @@ impl<I: Iterator<Item: Serialize> + Clone> Serialize for Items<I> {
 fn unloaded_events(sources: &Sources, live: Option<&Machine>) -> Vec<EventRow> {
     let (library, mut rows) = (sources.library(), Vec::new());
     let mut seen = HashSet::new();
-    for core in sources.cores() {
+    let live_arm = live.filter(|machine| arm_rows::apply(machine, sources));
+    if let Some(machine) = live_arm {
+        rows = arm_rows::all(machine, sources);
+        rows.retain(|row| library.core_event(&row.name, CorePmu::Cpu).is_none());
+    }
+    for core in sources.cores().iter().filter(|_| live_arm.is_none()) {
         let built_in = core.events().map(|(name, event)| EventRow::on_core(name, &event, core));
         rows.extend(built_in.filter(|row| {
             library.core_event(&row.name, core.pmu()).is_none()
@@ -199,8 +205,8 @@ fn workloads(pattern: &WildMatch) -> (Value, Table) {
 fn cpus(pattern: &WildMatch) -> (Value, Table) {
     let mut table = Table::new(&["catalog", "pmu", "design", "general", "fixed", "events"]);
     let mut items = Vec::new();
-    for name in Catalog::names().filter(|name| pattern.matches(name)) {
-        for core in Catalog::named(name) {
+    for name in Catalog::names().chain(ArmCore::names()).filter(|name| pattern.matches(name)) {
+        for core in Catalog::named(name).chain(Catalog::arm(name)) {
             let design = cell(core.microarch().map(|design| format!("{design:?}")));
             let (general, fixed) = (core.counters().general_mask(), core.counters().fixed_mask());
             let events = core.events().count();

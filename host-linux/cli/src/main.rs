@@ -2,6 +2,7 @@
 //!
 //! Each subcommand has one module, and none imports another. The work is done by the libraries.
 
+mod arm_rows;
 mod choice;
 mod completions;
 mod doctor;

@@ -14,7 +14,7 @@ use crate::output::Printable;
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Catalogs")]
 pub struct CatalogArgs {
-    /// A catalog (haswell, amdzen4; see `list cpus`) or an identity (GenuineIntel-6-3C)
+    /// A catalog (haswell, neoverse-n2; see `list cpus`), an identity (GenuineIntel-6-3C) or a MIDR
     #[arg(long, value_name = "NAME")]
     pub cpu: Option<String>,
     /// A JSON file of metrics or events, one CPU's folder, or a pmu-events or perfmon tree; repeatable

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod errata;
+mod perf_line;
 mod vendors_events;
 mod vendors_metrics;
 

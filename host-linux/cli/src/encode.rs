@@ -5,6 +5,7 @@ use truecount_core::event::{Event, Spec};
 use truecount_import::Sources;
 use truecount_linux::{Machine, Resolver};
 
+use crate::arm_rows;
 use crate::event_row::{EventRow, Events, cell, from_sysfs};
 use crate::output::{ListingArgs, Table};
 use crate::sources::{CatalogArgs, advise};
@@ -45,6 +46,15 @@ fn encodings(
     sources: &Sources,
     live: Option<&Machine>,
 ) -> Result<Vec<EventRow>> {
+    if let Some(machine) = live.filter(|machine| arm_rows::apply(machine, sources)) {
+        match arm_rows::of_spec(spec, Resolver::new(machine, sources), sources) {
+            Ok(rows) if rows.is_empty() => {}
+            Err(truecount_linux::Error::Event(error)) => {
+                return Err(advise(sources, sources.explain(list, error)));
+            }
+            rows => return Ok(rows?),
+        }
+    }
     let error = match sources.resolve(spec) {
         Ok(events) => {
             let row = |event: &Event| {
@@ -61,6 +71,8 @@ fn encodings(
         uncore.map(|event| EventRow::loaded(event, &sources.cores()[0])).collect();
     if let Some(machine) = live.filter(|_| rows.is_empty()) {
         match from_sysfs(spec, Resolver::new(machine, sources)) {
+            // A name that the core lacks resolves to no code, and the catalogs say why.
+            Ok(_) if error.is_unsupported() => {}
             Ok(found) => rows = found,
             // The catalogs' message has the nearest names.
             Err(truecount_linux::Error::Event(_)) => {}

@@ -1,10 +1,13 @@
 //! `truecount plan`: the groups and counters that a measurement would use.
 
+mod commands;
+mod perf_events;
 mod preview;
 
 use anyhow::{Result, ensure};
 use truecount_linux::{Counter, CounterSet, Machine, Obstacle, Request, Target};
 
+use self::commands::{Commands, Subject};
 use self::preview::Preview;
 use crate::output::ListingArgs;
 use crate::sources::{CatalogArgs, MetricArgs, advise, warn_of};
@@ -15,6 +18,9 @@ use crate::trust::TrustArgs;
 ///
 /// With --cpu, or with no PMU, the catalog stands in for the kernel. Where only the machine could
 /// tell a #literal, such as #smt_on, both branches of a condition on it are planned for.
+///
+/// It also prints a perf stat command with the same groups, for a machine that has only perf, and
+/// the truecount eval command that reads perf's result.
 #[derive(Debug, clap::Args)]
 pub struct Args {
     /// Events, as perf's -e takes them; repeatable
@@ -48,8 +54,14 @@ pub fn run(args: Args) -> Result<Status> {
     let mut distrust = args.trust.load(&sources)?;
     let avoided = distrust.counters() | CounterSet::from_iter(args.avoid);
     let request = args.events.iter().fold(Request::default(), |request, list| request.events(list));
-    let request = request.with_metrics(metrics).on(&machine, &sources).avoid(avoided);
-    let plan = request.target(Target::Command).plan().map_err(|error| advise(&sources, error))?;
+    let request = request.with_metrics(metrics).on(&machine, &sources).target(Target::Command);
+    let plan_without =
+        |avoided| request.clone().avoid(avoided).plan().map_err(|error| advise(&sources, error));
+    let plan = plan_without(avoided)?;
+    let with_watchdog = plan
+        .needs_watchdogs_counter()
+        .map(|counter| plan_without(avoided | counter))
+        .transpose()?;
 
     warn_of(plan.mistakes());
     let mut preview = Preview::new(&plan, &sources, &mut distrust);
@@ -62,6 +74,9 @@ pub fn run(args: Args) -> Result<Status> {
     if machine.has_watchdog() {
         preview.notes.push("One counter is left for the NMI watchdog.".into());
     }
+    let (metrics, catalogs) = (&args.metrics, &args.catalogs);
+    let subject = Subject { metrics, catalogs, machine: &machine, sources: &sources };
+    preview.perf = Commands::new(&subject, &plan, with_watchdog.as_ref())?;
     args.output.print(&preview, &preview.table())?;
     let nothing_fits = preview.groups.is_empty() && preview.elsewhere.iter().any(|row| row.blocked);
     Ok(if nothing_fits { Status::Unverified } else { Status::Done })

@@ -9,6 +9,7 @@ use truecount_core::schedule::ScheduleError;
 use truecount_linux::{Plan, ResolvedEvent, Sources, Spec};
 use truecount_results::{RowTrust, TrustStatus};
 
+use super::commands::Commands;
 use crate::event_row::{ExtraMsr, cell, hex};
 use crate::output::Table;
 use crate::trust::Distrust;
@@ -22,6 +23,7 @@ pub struct Preview {
     /// Events that are on no core counter.
     pub elsewhere: Vec<Elsewhere>,
     pub notes: Vec<String>,
+    pub perf: Option<Commands>,
 }
 
 #[derive(Debug, Serialize)]
@@ -98,8 +100,7 @@ impl Preview {
             let holds_all = |held: &[usize]| members.iter().all(|event| held.contains(event));
             let group =
                 groups.iter().position(|(number, held)| Some(*number) == best && holds_all(held));
-            let unknown =
-                events.iter().filter(|at| all[**at].absence().is_some() && !members.contains(at));
+            let unknown = events.iter().filter(|&&at| all[at].absence().is_some());
             let unknown = Vec::from_iter(unknown.map(|&at| all[at].name()));
             let why = match plan.place(&members) {
                 Err(error) if group.is_none() => Some(error.to_string()),
@@ -171,6 +172,7 @@ impl Preview {
         section(["on no counter", "why"], elsewhere.collect());
         let notes = self.notes.iter().map(|note| [note.clone(), String::new()]);
         section(["note", ""], notes.collect());
+        self.perf.iter().for_each(|commands| commands.add_to(&mut table));
         table
     }
 }

@@ -77,7 +77,7 @@ impl Guest {
         Ok(guest)
     }
 
-    /// Sets the model's options, for an x86 guest.
+    /// Sets the model's options, for an x86 guest. An arm64 guest takes only `cpu`, as QEMU names it.
     pub fn on(self, model: ModelOptions) -> Self {
         Self { model, ..self }
     }
@@ -139,8 +139,10 @@ impl Guest {
 
     /// Returns the console's text, and the model's audit.
     fn boot(&self, initramfs: &Path) -> Result<(String, Vec<String>)> {
+        let arm = format!("{},pmu=on", self.model.cpu.as_deref().unwrap_or("cortex-a57"));
         let (package, cpu, console) = match self.arch {
-            Arch::Arm64 => ("qemu-system-arm", "cortex-a57,pmu=on", "ttyAMA0"),
+            // Emulated pointer authentication would take most of a Neoverse guest's time.
+            Arch::Arm64 => ("qemu-system-arm", &*arm, "ttyAMA0 arm64.nopauth"),
             Arch::Riscv64 => ("qemu-system-riscv", "rv64,sscofpmf=true", "ttyS0"),
             Arch::X86_64 => return self.boot_on_model(initramfs),
         };

@@ -80,11 +80,14 @@ impl Arch {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    ensure!(
-        args.arch == Arch::X86_64 || *args.model == ModelOptions::default(),
-        "only x86_64 guests run on the model, and take its options"
-    );
-    args.model.cores()?;
+    let cpu = args.model.cpu.clone().filter(|_| args.arch == Arch::Arm64);
+    match args.arch {
+        Arch::X86_64 => drop(args.model.cores()?),
+        _ => ensure!(
+            *args.model == ModelOptions { cpu, ..ModelOptions::default() },
+            "only x86_64 guests run on the model, and take its options"
+        ),
+    }
     let mut guest = Guest::new(args.arch, args.kernel_version)?.on(*args.model);
     if args.perf {
         guest.add_perf()?;

@@ -1,6 +1,8 @@
 //! Checks catalogs, built-in metrics and plans against the vendors' published files.
 
+mod arm64;
 mod names;
+mod perf_line;
 mod perfmon;
 mod plans;
 mod tables;
@@ -47,6 +49,17 @@ pub fn cases() -> Vec<Case> {
         Case::with_reference("built-in top-down gives perf's values", topdown::agrees_with_perf)
             .quick(),
         Case::with_reference("every published metric gets a valid plan", plans::all_are_valid),
+        Case::with_reference(
+            "arm64: each MIDR has the events of Linux's folder",
+            arm64::events_agree,
+        )
+        .quick(),
+        Case::with_reference("arm64: built-in top-down gives perf's values", arm64::topdown_agrees)
+            .quick(),
+        Case::with_reference("perf line: eval finds every planned event", perf_line::reads_back),
+        Case::with_reference("perf line: the installed perf parses it", perf_line::is_parsed),
+        Case::new("perf line: the installed perf counts software events", perf_line::counts)
+            .quick(),
     ]
 }
 

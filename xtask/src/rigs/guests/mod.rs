@@ -1,6 +1,7 @@
 //! The Linux adapter on real PMU drivers, in guests whose PMUs QEMU or the model emulates.
 
 mod arm64;
+mod perf_line;
 mod x86;
 
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Boot, Case, HYBRID, Printed, VERIFY, boot, guest, named, outcome, perf, title};
+use super::{Boot, Case, HYBRID, Printed, VERIFY, boot, guest, named, outcome, perf, plans, title};
 use crate::emulate::ModelOptions;
 use crate::guest::KernelVersion::{self, Newest, Stable};
 use crate::guest::Program;
@@ -63,6 +63,7 @@ fn on(cpu: &'static str, version: KernelVersion) -> Vec<Case> {
             perf::cases(&boot, &title, (core, profile), version)
                 .map(|case| case.quick_if(is_quick)),
         );
+        cases.extend(plans::cases(&boot, &title, core, cpu));
         cases.push(boot.case(
             format!(
                 "{title}: Meter reads by RDPMC, with an exact slope, across switches and forks"

@@ -7,6 +7,7 @@ mod healthy;
 mod hypervisor;
 mod papi;
 mod perf;
+mod plans;
 mod reports;
 mod surveys;
 mod trust;

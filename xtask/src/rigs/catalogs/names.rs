@@ -4,14 +4,14 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use truecount_core::catalog::Catalog;
+use truecount_core::catalog::{ArmCore, Catalog};
 use truecount_import::Library;
 
 use super::{PERFMON_TREES, items, json_files, truecount};
 
 pub fn all_encode(reference: &Path) -> Result<()> {
     let mut catalogs = Vec::new();
-    for cpu in Catalog::names() {
+    for cpu in Catalog::names().chain(ArmCore::names()) {
         catalogs.push(vec![format!("--cpu={cpu}")]);
         for tree in PERFMON_TREES.iter().chain(&["pmu-events"]).map(|tree| reference.join(tree)) {
             if Library::default().load(&tree, Some(cpu)).is_ok() {

@@ -1,8 +1,10 @@
-//! An emulated Cortex-A57: six general counters and one for cycles.
+//! An emulated Cortex-A57 and Neoverse N2: six general counters and one for cycles. They have the
+//! MIDRs of those cores, but count little more than instructions and cycles.
 
 use anyhow::{Result, ensure};
 
-use super::{Boot, Case, Printed, STAT, all_pass, counts, number, within};
+use super::{Boot, Case, Printed, STAT, all_pass, counts, number, perf_line, within};
+use crate::emulate::ModelOptions;
 use crate::guest::{Arch, Guest, KernelVersion, Program};
 
 /// About 240 million instructions, which are as many nanoseconds and some 60 turns on the counters.
@@ -23,8 +25,12 @@ pub fn cases() -> Vec<Case> {
         Boot::new(150, || Guest::new(Arch::Arm64, KernelVersion::Stable)),
         Boot::new(200, guest_with_tools),
     );
-    let cases =
-        [counting(&plain, &with_tools), multiplexing(&plain, &with_tools), permissions(&plain)];
+    let cases = [
+        counting(&plain, &with_tools),
+        multiplexing(&plain, &with_tools),
+        permissions(&plain),
+        neoverse(),
+    ];
     cases.into_iter().flatten().collect()
 }
 
@@ -112,12 +118,13 @@ fn multiplexing(plain: &Boot, with_tools: &Boot) -> Vec<Case> {
     let after_alone =
         |command: String| format!("{STAT} -e instructions:u -- {LOOP}; {command} -- {LOOP}");
     vec![
-        plain.case(
-            "arm64: 12 events on 6 counters scale to within 1%",
-            after_alone(format!("{STAT} -e {}", copies(12))),
-            |printed| estimates(printed, 12, 0.4..=0.6, 0.01),
-        )
-        .quick(),
+        plain
+            .case(
+                "arm64: 12 events on 6 counters scale to within 1%",
+                after_alone(format!("{STAT} -e {}", copies(12))),
+                |printed| estimates(printed, 12, 0.4..=0.6, 0.01),
+            )
+            .quick(),
         plain.case(
             "arm64: an oversized group is split, not read as 0",
             after_alone(format!("{STAT} -e '{{{}}}'", copies(9))),
@@ -137,7 +144,7 @@ fn multiplexing(plain: &Boot, with_tools: &Boot) -> Vec<Case> {
         plain.case(
             "arm64: only a metric too large for one group says that it was not counted together",
             format!(
-                "{STAT} --expr large=r8+r8:u+r8:k+instructions+instructions:u+instructions:k+r0+r0:u \
+                "{STAT} --expr large=r8+r8:u+r8:k+r0+r0:u+r0:k+r7f+r7f:u \
                  --expr small=r8:u/r11:u -- {LOOP}"
             ),
             |printed| {
@@ -152,6 +159,87 @@ fn multiplexing(plain: &Boot, with_tools: &Boot) -> Vec<Case> {
             },
         ),
     ]
+}
+
+fn neoverse() -> Vec<Case> {
+    let boot = Boot::new(150, || {
+        let machine = ModelOptions { cpu: Some("neoverse-n2".into()), ..ModelOptions::default() };
+        let mut guest = Guest::new(Arch::Arm64, KernelVersion::Stable)?.on(machine);
+        guest.add_perf()?;
+        Ok(guest)
+    });
+    // Ten events in all, which need two groups. The codes that QEMU lacks only fill the counters.
+    let metrics = "--expr a=INST_RETIRED:u/CPU_CYCLES:u+r70+r71+r72+r73 \
+        --expr b=3*inst_retired/cycles+r74+r75 -M IPC";
+    let round_trip = |options: &str| {
+        boot.case(
+            format!("neoverse-n2: perf counts the line of `plan{options}`, and eval gives stat's metrics"),
+            perf_line::script(options, metrics, perf_line::Line::First, &format!("-- {LOOP}")),
+            |printed| perf_line::agrees_with_stat(printed, 3, 0.001),
+        )
+    };
+    vec![
+        boot.case(
+            "neoverse-n2: a built-in name that QEMU lacks is never shown as 0",
+            format!(
+                "{STAT} -e INST_RETIRED,STALL_SLOT,LD_SPEC,LD_RETIRED -M TopdownL1,IPC -- true"
+            ),
+            lacking_names_have_no_value,
+        ),
+        boot.case(
+            "neoverse-n2: list, encode and doctor know the core and what the kernel has of it",
+            "truecount list events --format json; truecount encode LD_SPEC,OP_SPEC --format json
+             truecount doctor --format json",
+            |printed| {
+                let listed = printed.json(0)?;
+                let rows = listed["events"].as_array().into_iter().flatten();
+                let names = Vec::from_iter(rows.filter_map(|row| row["name"].as_str()));
+                ensure!(["cycles", "CPU_CYCLES", "LD_SPEC"].iter().all(|it| names.contains(it)));
+                ensure!(!["branch-misses", "OP_SPEC"].iter().any(|it| names.contains(it)));
+                let encoded = &printed.json(1)?["events"];
+                ensure!(encoded[0]["config"] == "0x70" && encoded[0]["counters"].is_array());
+                ensure!(encoded[1]["config"] == "0x3b" && encoded[1]["counters"].is_null());
+                ensure!(printed.json(2)?["cpus"][0]["catalog"] == "neoverse-n2");
+                Ok(())
+            },
+        ),
+        boot.case(
+            "neoverse-n2: plan packs metrics onto the counters that the kernel really has",
+            // perf takes two of the six.
+            format!(
+                "truecount plan --format json {metrics}
+                 perf stat -a -e r8:D,r8:D truecount plan --format json \
+                 --expr a=r70+r71 --expr b=r72+r73 --expr c=r74+r75 --expr d=r76+r77"
+            ),
+            |printed| {
+                let sizes = |position| -> Result<Vec<usize>> {
+                    let plan = printed.json(position)?;
+                    let mut metrics = plan["metrics"].as_array().into_iter().flatten();
+                    ensure!(metrics.all(|row| row["group"].is_u64()), "a metric is split");
+                    let groups = plan["groups"].as_array().into_iter().flatten();
+                    Ok(groups.filter_map(|group| Some(group["events"].as_array()?.len())).collect())
+                };
+                ensure!(sizes(0)? == [6, 4] && sizes(1)? == [4, 4]);
+                Ok(())
+            },
+        ),
+        round_trip(""),
+        round_trip(" --cpu neoverse-n2"),
+    ]
+}
+
+fn lacking_names_have_no_value(printed: &Printed) -> Result<()> {
+    let rows = counts(printed, 0)?;
+    ensure!(number(&rows[0]["value"])? > 1000.0);
+    ensure!(rows[1..4].iter().all(|row| row["value"].is_null()));
+    ensure!(rows[1]["why"] == "not supported" && rows[3]["why"] == "not supported");
+    printed.says("has not been seen to count")?;
+    let metrics = printed.json(0)?["samples"][0]["metrics"].as_array().cloned().unwrap_or_default();
+    let (topdown, others): (Vec<_>, Vec<_>) = metrics
+        .iter()
+        .partition(|row| row["name"].as_str().is_some_and(|it| it.starts_with("tma_")));
+    ensure!(topdown.len() == 4 && topdown.iter().all(|row| row["value"].is_null()));
+    within(0.001, number(&others[0]["value"])?, 1.0)
 }
 
 fn permissions(plain: &Boot) -> Vec<Case> {

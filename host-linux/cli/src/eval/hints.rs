@@ -48,9 +48,8 @@ fn for_topdown(sources: &Sources, chosen: &MetricArgs, sample: &Sample) -> Optio
         let mut names = sample.counts.iter().map(|row| row.event.to_lowercase());
         names.any(|name| parts.iter().any(|part| name.contains(part)))
     };
-    let advice = if sample.metrics.iter().any(|row| row.info.name == "tma_retiring") {
-        return None;
-    } else if !has(&TOPDOWN) {
+    let is_shown = sample.metrics.iter().any(|row| row.info.name == "tma_retiring");
+    let advice = if is_shown || !has(&TOPDOWN) {
         return None;
     } else if sources.cpu().is_none() {
         "name the processor with --cpu (`truecount list cpus` shows the names)".into()

@@ -183,7 +183,9 @@ fn pairs_that_are_no_strict_subsets_are_held_to_a_wide_factor() {
         ("0x410fd0c0", "branch-load-misses", "32 * ", "branch-loads"),
         ("0x410fd0c0", "cache-misses", "32 * ", "cache-references"),
         ("", "l1d_cache_refill", "32 * ", "l1d_cache"),
-        ("0x410fd0c0", "L1-dcache-load-misses", "64 * ", "L1-dcache-loads"),
+        ("", "armv8_pmuv3_0/L1-dcache-load-misses/", "64 * ", "armv8_pmuv3_0/L1-dcache-loads/"),
+        // Its catalog shows that these are the events of `cache-misses` and `cache-references`.
+        ("0x410fd0c0", "L1-dcache-load-misses", "32 * ", "L1-dcache-loads"),
         ("amdzen4", "L1-dcache-load-misses", "64 * ", "L1-dcache-loads"),
         ("", "L1-dcache-load-misses", "4 * ", "cycles"),
         ("skylake", "dTLB-load-misses", "256 * ", "dTLB-loads"),

@@ -41,7 +41,10 @@ fn the_top_down_model_takes_the_tscs_frequency_for_its_ticks_in_the_run() {
         "Events": [{"Name": "REF", "Alias": "a"}],
         "Constants": [{"Name": "SYSTEM_TSC_FREQ", "Alias": "b"}],
     }]));
-    assert_eq!(library.metrics().next().unwrap().formula, "REF / (#SYSTEM_TSC_FREQ * duration_time)");
+    assert_eq!(
+        library.metrics().next().unwrap().formula,
+        "REF / (#SYSTEM_TSC_FREQ * duration_time)"
+    );
 }
 
 #[test]

@@ -12,8 +12,8 @@ use super::differences::Sheet;
 use super::repeated::{self, Around, LastNumber, RowTexts};
 use super::text::Printable;
 use crate::{
-    Caveat, Check, CountRow, Failure, MetricInfo, Number, RowTrust, Run, SCHEMA,
-    Sample, Usage, Verdict, Verification,
+    Caveat, Check, CountRow, Failure, MetricInfo, Number, RowTrust, Run, SCHEMA, Sample, Usage,
+    Verdict, Verification,
 };
 
 const SAMPLE_HEADER: &str = "schema,time,duration,scope,cgroup,kind,name,pmu,value,unit,running,\

@@ -11,6 +11,7 @@ mod hypervisor;
 mod papi;
 mod perf;
 mod perf_options;
+mod plans;
 mod reports;
 mod surveys;
 mod threads;

@@ -1,8 +1,10 @@
 //! Whether a recording's `task-clock` is the time in which its cycles were counted.
 
+use std::sync::LazyLock;
+
 use truecount_core::builtin::frequency::Mismatch;
 
-use super::SlotValue;
+use super::rows::Reading;
 use crate::{Absence, CountRow, Reason, Run, Sample};
 
 /// perf prints the share of the time that an event ran in hundredths of a percent.
@@ -40,14 +42,15 @@ pub fn has_idle_time(sample: &Sample) -> Option<bool> {
 
 /// The nanoseconds that the count of one core type stands for. perf scales such a count to the
 /// whole of `clock`, and `stat` only to the time on that type.
-pub fn time_of(count: &CountRow, clock: f64) -> SlotValue {
+pub fn time_of(count: &CountRow, clock: f64) -> Reading<'static> {
+    static NO_SHARE: LazyLock<Reason> = LazyLock::new(|| unfit(Mismatch::CoreTypes.cause()));
     match (count.running, count.running_ns.map(|running| running as f64)) {
         (Some(share), Some(running))
             if share > 0.0 && (running / clock - share).abs() > ROUNDING =>
         {
             Ok(running / share)
         }
-        (None, _) if count.value.is_some() => Err(unfit(Mismatch::CoreTypes.cause())),
+        (None, _) if count.value.is_some() => Err(&NO_SHARE),
         _ => Ok(clock),
     }
 }

@@ -54,7 +54,7 @@ impl Warning {
             }
             Self::UnknownCpu(_) => {
                 "Generic, raw and kernel-named events still work. For the vendor's names, give \
-                 `--catalog` a pmu-events or perfmon tree."
+                 `truecount catalog add` or `--catalog` a pmu-events or perfmon tree."
             }
             Self::ReadsZero(_) => {
                 "A hypervisor may offer counters that it does not back, or the processor may lack \

@@ -181,7 +181,8 @@ impl fmt::Display for Ending {
                 write!(f, "Top-down cannot be counted here. {}", causes.iter().format(" "))
             }
             Self::NoTree => f.write_str(
-                "No top-down tree is built in for this processor; --catalog can load the vendor's.",
+                "No top-down tree is built in for this processor; `truecount catalog add` may get \
+                 the vendor's.",
             ),
         }
     }
@@ -231,8 +232,8 @@ impl fmt::Display for Bottleneck {
         match &self.end {
             End::Leaf => f.write_str(", where the tree has no deeper level."),
             End::BuiltInLeaf => f.write_str(
-                ", where the built-in tree has no deeper level; --catalog loads the vendor's whole \
-                 tree from pmu-events or perfmon.",
+                ", where the built-in tree has no deeper level; `truecount catalog add` gets the \
+                 vendor's whole tree.",
             ),
             End::NoneCrossed => f.write_str(", none of whose children crossed its threshold."),
             End::NoThresholds => f.write_str(", whose children have no thresholds to go by."),

@@ -55,7 +55,7 @@ fn a_helper_has_a_row_only_if_it_was_asked_for() {
 fn the_tree_is_in_one_piece_and_keeps_an_undefined_parent() {
     let (_file, path) = file(FILE);
     assert_eq!(
-        lines(&format!("eval - --catalog {path} -M all"), COUNTS)[5..],
+        lines(&format!("eval - --catalog {path} -M all"), COUNTS)[6..],
         [
             "undefined % tma_backend_bound",
             "25.00 % of slots tma_memory_bound",

@@ -64,7 +64,7 @@ pub const RELEASES: &[Release] = &[Release {
         program(
             "host-linux/cli/examples/own-metrics/README.md",
             Kind::Command,
-            &["walk_share", "5.00", "25,000.00"],
+            &["walk_share", "5.00", "25.00 k/s"],
         ),
         program(
             "bare-metal-x86/examples/rust-kernel/src/main.rs",

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::{Caveat, Failure, Reason, RowTrust, Sample};
+use crate::{Absence, Caveat, Failure, Reason, RowTrust, Sample};
 
 /// Past these, further names, and further doubts about one name, are only counted.
 const MAX_NAMES: usize = 1 << 15;
@@ -92,6 +92,13 @@ impl Doubts {
     }
 
     pub(crate) fn note(&mut self, name: &str, doubt: Doubt, location: impl Fn() -> String) {
+        // Without a PMU it does not matter which events a metric needs, so all share one line.
+        let doubt = match doubt {
+            Doubt::Absent(why) if why.absence() == Some(Absence::NoPmu) => {
+                Doubt::Absent(Absence::NoPmu.into())
+            }
+            other => other,
+        };
         let index = match self.by_name.get_index_of(name) {
             Some(index) => index,
             None if self.by_name.len() >= MAX_NAMES => return self.left_out += 1,

@@ -25,6 +25,9 @@ pub enum Error {
     /// A saved result has no content.
     #[error("the result holds neither samples nor checks")]
     EmptyResult,
+    /// The file is what `--against` wrote for counts.
+    #[error("the file holds only the changes between two results: compare those again")]
+    OnlyChanges,
     /// No count was found in a recording.
     #[error("the file holds no counts")]
     NoCounts,

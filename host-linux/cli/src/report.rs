@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 use truecount_import::Sources;
 use truecount_import::store::Wanted;
-use truecount_results::write::Format;
+use truecount_results::write::{self, Format};
 use truecount_results::{CommandComparison, Comparison, Error, MetricRow, Saved};
 
 use crate::fail_if::GateArgs;
@@ -13,7 +13,7 @@ use crate::input::Input;
 use crate::output::{OutputArgs, Relay};
 use crate::require::RequireArgs;
 use crate::sources::{CatalogArgs, MetricArgs, with_advice};
-use crate::status::Status;
+use crate::status::{Status, say};
 
 const NO_VERDICTS: &str = "--require is for verdicts, and this result holds counts";
 const NOT_COMPARED: &str =
@@ -62,8 +62,7 @@ pub fn run(args: Args) -> Result<Status> {
     let verification = input.read(|reader| {
         reader.result(|run, samples| {
             ensure!(args.require.require.is_empty(), NO_VERDICTS);
-            // In the formats for gauges, compared commands are counts like any others.
-            if !run.commands.is_empty() && args.output.format.holds_comparisons() {
+            if !run.commands.is_empty() {
                 let (_, kept) = compared.get_or_insert_with(|| (run.clone(), Vec::new()));
                 kept.extend_from_slice(samples);
                 ensure!(kept.len() <= run.commands.len(), Error::Commands);
@@ -79,7 +78,14 @@ pub fn run(args: Args) -> Result<Status> {
             run.fail_if.clone_from(gates);
         }
         let result = CommandComparison::new(run, samples)?;
-        return args.output.commands(&result).map(|()| result.verdict().into());
+        if args.output.format.holds_comparisons() {
+            args.output.commands(&result)?;
+        } else {
+            // In the formats for gauges, compared commands are counts like any others.
+            relay.write(&result.run, &result.samples).and_then(|()| relay.finish())?;
+            write::conclusions(&result.comparisons).iter().for_each(say);
+        }
+        return Ok(result.verdict().into());
     }
     ensure!(gates.is_empty(), NOT_COMPARED);
     let Some(mut verification) = verification else {

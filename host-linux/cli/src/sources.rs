@@ -171,7 +171,7 @@ pub fn with_advice(error: Error) -> anyhow::Error {
         Error::NoCpu(_) | Error::FilesNeedCpu(_) => "--cpu names one",
         Error::UnknownCpu { .. } => "`truecount list cpus` shows the names",
         Error::UnknownMetric { name, .. } if name.to_lowercase().starts_with("topdownl") => {
-            "top-down depends on the processor: name it with --cpu, and if that group is not built in for it, get the vendor's with `truecount catalog add`, or give its files with --catalog"
+            "top-down depends on the processor: name it with --cpu. Not every one has every level, and deeper ones come from `truecount catalog add` or --catalog"
         }
         Error::UnknownMetric { .. } => {
             "`truecount catalog add` gets a vendor's, which for a recording need --cpu; --catalog loads a file of them, and `truecount list metrics` shows those of a --cpu"

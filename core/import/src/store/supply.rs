@@ -287,7 +287,7 @@ impl Sources {
     ///
     /// ```no_run
     /// let sources = truecount_import::Sources::built_in(Some("sapphirerapids"))?.with_added()?;
-    /// sources.metrics(&[]).choose("tma_dram_bound")?;
+    /// sources.metrics(&[]).choose("tma_mem_latency")?;
     /// # Ok::<(), truecount_import::Error>(())
     /// ```
     pub fn with_added(mut self) -> Result<Self, Error> {

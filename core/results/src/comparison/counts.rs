@@ -10,7 +10,10 @@ use serde_json::json;
 use super::gate::{PEAK_MEMORY, TIMES};
 use super::noise::ROUNDING;
 use super::rows::{Row, rows};
-use super::{Change, Comparison, Difference, Gate, GateResult, SIDES, machine_changes, worst};
+use super::{
+    Change, CommandComparison, Comparison, Difference, Gate, GateResult, SIDES, machine_changes,
+    worst,
+};
 use crate::doubts::Doubts;
 use crate::{Absence, Caveat, Failure, History, Number, Reason, Sample, Usage, Verdict};
 
@@ -303,14 +306,17 @@ impl Comparison {
         keys.sort_by_key(|(run, _)| *run);
         for (run, keys) in &keys.into_iter().chunk_by(|(run, _)| *run) {
             let facts = facts.each_ref().map(|runs| runs.get(run).cloned().unwrap_or_default());
-            let of_run = (runs > 1).then(|| format!("run {}", run + 1));
+            let of_run = match after.run.commands.is_empty() {
+                true => (runs > 1).then(|| format!("run {}", run + 1)),
+                false => Some(CommandComparison::label(run)),
+            };
             found.compare_runs(of_run.as_deref().unwrap_or(""), &facts);
             for key @ (_, (scope, cgroup)) in keys {
                 let totals = histories.map(|history| {
                     history.parts.get(key).map(|part| history.total(run, part)).unwrap_or_default()
                 });
                 let names = [of_run.as_deref(), scope.as_deref(), cgroup.as_deref()];
-                found.compare_scopes(&names.iter().flatten().join(" "), &totals, &facts);
+                found.compare_scopes(&names.iter().flatten().dedup().join(" "), &totals, &facts);
             }
         }
         let lines = [0, 1].map(|side| {

@@ -131,7 +131,7 @@ impl Gate {
             None => result(
                 Verdict::Inconclusive,
                 format!(
-                    "{change} is beyond the limit, but the noise is unknown: repeat both with -r"
+                    "{change} is beyond the limit, but the noise is unknown: count it on both sides with -r"
                 ),
             ),
             Some(difference) if difference.noise => result(

@@ -101,7 +101,7 @@ impl<'de, E: From<Error>> Visitor<'de> for &mut Document<'_, '_, E> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let (mut checks, mut complete, mut unmet, mut has_schema) = (None, true, Vec::new(), false);
-        let (mut passed_on, mut events) = (None, Vec::new());
+        let (mut passed_on, mut events, mut has_changes) = (None, Vec::new(), false);
         while let Some(key) = map.next_key::<String>()? {
             match key.as_str() {
                 "schema" => match map.next_value::<u32>()? {
@@ -126,6 +126,7 @@ impl<'de, E: From<Error>> Visitor<'de> for &mut Document<'_, '_, E> {
                 }
                 "checks" => checks = Some(map.next_value()?),
                 "events" => events = map.next_value()?,
+                "changes" => has_changes = map.next_value::<IgnoredAny>().map(|_| true)?,
                 "complete" => complete = map.next_value()?,
                 "unmet" => unmet = map.next_value()?,
                 _ => map.next_value::<IgnoredAny>().map(drop)?,
@@ -133,6 +134,9 @@ impl<'de, E: From<Error>> Visitor<'de> for &mut Document<'_, '_, E> {
         }
         if !has_schema {
             return Err(A::Error::missing_field("schema"));
+        }
+        if has_changes && checks.is_none() && passed_on.is_none() && self.held.is_none() {
+            return Err(self.stop(Error::OnlyChanges.into()));
         }
         if passed_on.is_some_and(|run| run != self.run) {
             (self.warn)(ReadWarning::LateFields);

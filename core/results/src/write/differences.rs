@@ -47,7 +47,7 @@ impl<'a> Sheet<'a> {
             let up_to = if sides.iter().all(|runs| runs.count == most) { "" } else { "up to " };
             let runs = if self.run.is_some() { "interleaved runs" } else { "runs" };
             format!(
-                "Each value is the {center} of {up_to}{most} {runs}, ± their standard deviation."
+                "Values with ± are the {center} of {up_to}{most} {runs}, and their standard deviation."
             )
         });
         let caveats = self.comparisons.iter().flat_map(|comparison| &comparison.caveats);
@@ -96,15 +96,12 @@ fn quantities(values: [f64; 2], unit: &str, is_exact: bool) -> [String; 2] {
     })
 }
 
-fn spread(runs: &Runs) -> String {
-    let (size, is_share) = match runs.center().abs() {
-        0.0 => (runs.deviation, false),
-        center => (runs.deviation / center, true),
-    };
-    match size {
-        1.0.. if is_share => format!("{:.0}%", 100.0 * size),
-        0.001.. if is_share => format!("{:.1}%", 100.0 * size),
-        _ => signed(size, is_share).trim_start_matches('+').to_owned(),
+fn spread(runs: &Runs, unit: &str) -> String {
+    match runs.deviation / runs.center().abs() {
+        _ if runs.center() == 0.0 => quantities([runs.deviation; 2], unit, false)[0].clone(),
+        share @ 1.0.. => format!("{:.0}%", 100.0 * share),
+        share @ 0.001.. => format!("{:.1}%", 100.0 * share),
+        share => signed(share, true).trim_start_matches('+').to_owned(),
     }
 }
 
@@ -112,8 +109,15 @@ fn cells(change: &Change) -> [String; 6] {
     let (mut amount, mut interval, mut remarks) = (String::new(), String::new(), Vec::new());
     let [before, after] = if let Some(difference) = &change.difference {
         let [before, after] = [&difference.before, &difference.after];
-        let [low, high] = difference.interval.map(|end| signed(end, difference.relative));
-        amount = signed(difference.change, difference.relative);
+        let with_sign = |value: f64| match difference.relative {
+            true => signed(value, true),
+            false => {
+                let [quantity, _] = quantities([value; 2], &change.unit, false);
+                if value > 0.0 { format!("+{quantity}") } else { quantity }
+            }
+        };
+        let [low, high] = difference.interval.map(with_sign);
+        amount = with_sign(difference.change);
         interval = format!("{low} to {high}");
         let is_time = change.kind == "time" && change.name.ends_with("elapsed");
         remarks.push(match (difference.noise, difference.change > 0.0, is_time) {
@@ -130,7 +134,10 @@ fn cells(change: &Change) -> [String; 6] {
             (false, false, false) => "lower",
         });
         let [one, other] = quantities([before.center(), after.center()], &change.unit, false);
-        [format!("{one} ± {}", spread(before)), format!("{other} ± {}", spread(after))]
+        [
+            format!("{one} ± {}", spread(before, &change.unit)),
+            format!("{other} ± {}", spread(after, &change.unit)),
+        ]
     } else {
         amount.extend(change.relative().map(|share| signed(share, true)));
         let sides = [&change.before, &change.after];

@@ -108,7 +108,7 @@ pub fn run(args: Args) -> Result<Status> {
     notes.extend(distrust.notes_on_counts(machine.identity().as_deref()));
     notes.extend(provenance.note());
     notes.extend(has_shell.then(|| IN_A_SHELL.to_owned()));
-    notes.extend(interruption.map(|_| format!("Interrupted after {} runs.", rounds.done)));
+    notes.extend(interruption.map(|_| format!("Interrupted after {} whole rounds.", rounds.done)));
     let (commands, fail_if, repeats) =
         (args.commands.clone(), args.gates.fail_if.clone(), Some(rounds.done));
     let mut run =

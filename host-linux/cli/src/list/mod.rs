@@ -54,7 +54,7 @@ pub fn run(args: Args) -> Result<Status> {
             let (sources, added) = args.catalogs.load_each(Some(&machine))?;
             let live = args.catalogs.cpu.is_none().then_some(&machine);
             let unloaded = unloaded_events(&sources, live);
-            let found = search::events(&pattern, &sources, &unloaded, &added);
+            let found = search::events(&pattern, text, &sources, &unloaded, &added);
             let rows = found.iter().map(|event| event.row(&sources));
             let table = event_table(rows.clone(), !added.is_empty());
             args.output.print(&Listing("events", rows), &table)?;

@@ -44,19 +44,26 @@ impl FoundEvent<'_> {
         }
     }
 
-    fn is_about(&self, pattern: &WildMatch) -> bool {
-        matches!(self, Self::Loaded(event, _) if is_in(pattern, [&event.summary, &event.description]))
+    fn is_about(&self, words: &[WildMatch]) -> bool {
+        matches!(self, Self::Loaded(event, _) if are_in(words, [&event.summary, &event.description]))
     }
 }
 
-fn is_in(pattern: &WildMatch, texts: [&str; 2]) -> bool {
-    texts.iter().any(|text| pattern.matches(&text.split_whitespace().join(" ")))
+/// A description need not have the words of a search together, as in `page table walk`.
+fn words_of(text: &str) -> Vec<WildMatch> {
+    let pattern = |word| WildMatch::new_case_insensitive(&format!("*{word}*"));
+    text.split_whitespace().map(pattern).collect()
+}
+
+fn are_in(words: &[WildMatch], texts: [&str; 2]) -> bool {
+    words.iter().all(|word| texts.iter().any(|text| word.matches(text)))
 }
 
 /// Each name is listed as a command that asked for it alone would get it. So an added catalog
 /// describes a built-in event, and where it has another code for it, both are listed.
 pub fn events<'a>(
     pattern: &WildMatch,
+    text: &str,
     sources: &'a Sources,
     unloaded: &'a [EventRow],
     added: &'a Added,
@@ -86,7 +93,8 @@ pub fn events<'a>(
     all.extend(rest.map(FoundEvent::Unloaded));
     let (mut found, others): (Vec<_>, Vec<_>) =
         all.into_iter().partition(|event| pattern.matches(event.name()));
-    found.extend(others.into_iter().filter(|event| event.is_about(pattern)));
+    let words = words_of(text);
+    found.extend(others.into_iter().filter(|event| event.is_about(&words)));
     found
 }
 
@@ -106,7 +114,8 @@ pub fn metrics<'a>(
     let (mut found, others): (Vec<_>, Vec<_>) = known.chain(of_added).partition(|it| {
         it.metric.groups().chain([it.metric.name]).any(|name| pattern.matches(name))
     });
-    let is_about = |it: &FoundMetric<'_>| is_in(pattern, [it.metric.title, it.metric.description]);
+    let words = words_of(word);
+    let is_about = |it: &FoundMetric<'_>| are_in(&words, [it.metric.title, it.metric.description]);
     if !found.iter().flat_map(|it| it.metric.groups()).any(|it| it.eq_ignore_ascii_case(word)) {
         found.extend(others.into_iter().filter(is_about));
     }

@@ -26,6 +26,10 @@ pub struct Commands {
     eval: String,
     /// The `#literals` that only the counting machine can tell, and that `eval` needs with `--set`.
     unset: BTreeSet<String>,
+    /// Whether a formula depends on the revision, so that `eval` needs that machine's identity.
+    needs_identity: bool,
+    #[serde(skip)]
+    is_system_wide: bool,
 }
 
 /// What was planned, and for which machine.
@@ -47,11 +51,16 @@ impl Commands {
         if events.is_empty() {
             return Ok(None);
         }
+        let is_system_wide = perf_events::has_uncore(plan, subject.sources);
+        let target = if is_system_wide { "-a " } else { "" };
         let stat = |events: &str| -> Result<String> {
-            Ok(format!("perf stat -e {} -o {RECORDING} -- COMMAND", shlex::try_quote(events)?))
+            Ok(format!(
+                "perf stat {target}-e {} -o {RECORDING} -- COMMAND",
+                shlex::try_quote(events)?
+            ))
         };
         let other_groups = with_watchdog.map(|plan| perf_events::list(plan, subject.sources));
-        let (known, unset) = subject.constants()?;
+        let (known, unset, needs_identity) = subject.constants()?;
         let words = subject.eval(&known);
         Ok(Some(Self {
             stat: stat(&events)?,
@@ -59,6 +68,8 @@ impl Commands {
             eval: shlex::try_join(words.iter().map(String::as_str))?,
             events,
             unset,
+            needs_identity,
+            is_system_wide,
         }))
     }
 
@@ -71,25 +82,37 @@ impl Commands {
             table.line("If kernel.nmi_watchdog is 1 there, a group would never run. Then use:");
             table.line(stat);
         }
+        if self.is_system_wide {
+            table.line(
+                "Uncore events need -a, so the cores' events then cover the whole machine too.",
+            );
+        }
         let options = self.unset.iter().map(|name| format!("--set {name}=VALUE")).join(" ");
         table.line(match options.is_empty() {
             true => "Read its result with:".into(),
             false => format!("Read its result with this, and with {options} for that machine:"),
         });
         table.line(&self.eval);
+        if self.needs_identity {
+            table.line(
+                "A formula depends on the revision: give --cpu that machine's MIDR or identity.",
+            );
+        }
     }
 }
 
 impl Subject<'_> {
-    /// The constants that the formulas took from the machine, and those that it could not tell.
-    fn constants(&self) -> Result<(BTreeMap<String, f64>, BTreeSet<String>)> {
+    /// The constants that the formulas took from the machine, those that it could not tell, and
+    /// whether one asks which processor it is.
+    fn constants(&self) -> Result<(BTreeMap<String, f64>, BTreeSet<String>, bool)> {
         let resolver = Resolver::new(self.machine, self.sources);
         let recorder = Recorder { resolver, known: RefCell::default() };
         let request = self.metrics.request();
         let set = request.select(self.sources, &[])?.compile(&recorder, true)?;
         let literals = set.program().slots().filter(|slot| slot.kind() == SlotKind::Literal);
         let unset = literals.map(|slot| slot.name().trim_start_matches('#').to_owned()).collect();
-        Ok((recorder.known.take(), unset))
+        let asks_identity = set.program().slots().any(|slot| slot.kind() == SlotKind::CpuMatch);
+        Ok((recorder.known.take(), unset, asks_identity))
     }
 
     fn eval(&self, constants: &BTreeMap<String, f64>) -> Vec<String> {

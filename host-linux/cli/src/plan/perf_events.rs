@@ -36,6 +36,17 @@ pub fn list(plan: &Plan, sources: &Sources) -> String {
     groups.chain(absent.filter_map(|event| outside_the_cores(event, sources)).unique()).join(",")
 }
 
+/// Whether an event belongs to a part of the machine, and so cannot be counted for a task.
+pub fn has_uncore(plan: &Plan, sources: &Sources) -> bool {
+    let is_uncore = |event: &ResolvedEvent| match event.pmu() {
+        Some(pmu) => pmu.cpumask().is_some(),
+        None => outside_the_cores(event, sources).is_some_and(|spec| {
+            plan.is_assumed() && event.absence().is_some() && !spec.starts_with("msr/")
+        }),
+    };
+    plan.events().iter().any(is_uncore)
+}
+
 fn spec(plan: &Plan, sources: &Sources, event: &ResolvedEvent, is_leader: bool) -> String {
     let (code, catalog) = (event.event().code, plan.catalog(event));
     let mut letters = event.event().modifiers.to_string();

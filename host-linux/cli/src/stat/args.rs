@@ -309,7 +309,8 @@ impl Args {
             .delayed(self.timing.delay != Start::AtOnce)
             .no_multiplex(self.timing.no_multiplex)
             .cgroup_of_each(positions.collect());
-        if self.events.is_empty() && !self.null {
+        // perf has metrics for any events, so a script may give --metric-only without -M.
+        if (self.events.is_empty() || self.layout.metric_only) && !self.null {
             request = request.if_available("Everyday");
         }
         if self.detailed > 0 && !self.null {

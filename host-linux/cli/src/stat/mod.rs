@@ -15,6 +15,7 @@ use anyhow::{Context, Result, anyhow};
 use truecount_core::event::Code;
 use truecount_import::store::Wanted;
 use truecount_linux::{Absence, Machine, Plan, Stat, Target};
+use truecount_results::write::Format;
 use truecount_results::{MetricInfo, Number, Reason, Run, Sample};
 
 pub use self::args::Args;
@@ -153,7 +154,12 @@ fn status(runner: &Runner<'_>, run: &Run, totals: &[Sample]) -> Status {
     let shortfall = shortfall(plan, totals, !runner.args.metrics.request().is_empty());
     if let Some(shortfall) = shortfall.filter(|_| runner.args.is_redirected()) {
         say(shortfall);
-        run.notes.iter().for_each(say);
+        // Formats that have no room for the notes have put them on standard error already.
+        let Args { layout, output, .. } = runner.args;
+        let are_said = layout.is_perfs()
+            || layout.metric_only
+            || matches!(output.format, Format::Keyval | Format::Prometheus);
+        run.notes.iter().filter(|_| !are_said).for_each(say);
     }
     match (runner.status, shortfall) {
         (0, Some(_)) => Status::Unverified,

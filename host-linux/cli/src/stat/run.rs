@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use nix::sys::signal::Signal;
+use truecount_core::event::Code;
 use truecount_linux::{Exit, RunningCommand, Stat};
 use truecount_results::Failure;
 use truecount_results::write::Printable;
@@ -216,10 +217,11 @@ impl<'a> Runner<'a> {
         Ok(orders.contains(&Order::Stop))
     }
 
-    /// Whether there are events, and none can be counted.
+    /// Whether counters were asked for, and none can count. Times do not make up for that.
     fn counts_nothing(&self) -> bool {
-        let events = self.stat.plan().events();
-        !events.is_empty() && events.iter().all(|event| event.absence().is_some())
+        let events = self.stat.plan().events().iter();
+        let mut counters = events.filter(|it| !matches!(it.event().code, Code::Tool(_))).peekable();
+        counters.peek().is_some() && counters.all(|event| event.absence().is_some())
     }
 
     /// A command decides for itself whether a signal ends it.

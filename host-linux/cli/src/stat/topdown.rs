@@ -34,10 +34,10 @@ impl TopdownArgs {
         let known = sources.metrics(&[]);
         let exists = |group: &String| known.definitions().iter().any(|it| it.is_selected_by(group));
         let (found, missing): (Vec<_>, Vec<_>) = levels.into_iter().partition(exists);
-        let lack = format!(
-            "no metrics of {} are known for this processor (`truecount catalog add` gets the vendor's)",
-            missing.join(", ")
-        );
+        let mut lack = format!("no metrics of {} are known for this processor", missing.join(", "));
+        if sources.origins().is_empty() {
+            lack += " (`truecount catalog add` gets the vendor's)";
+        }
         ensure!(!(self.topdown && found.is_empty()), lack);
         if !missing.is_empty() {
             warn(&lack);

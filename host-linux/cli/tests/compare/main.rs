@@ -65,10 +65,10 @@ fn more_memory_shows_in_the_peak_and_the_faults_and_fails_its_gate() {
     run("report - --fail-if 'faults<-2%'", ran.out()).success().stdout(contains("B: dd if="));
     let (_file, path) = file(ran.out());
     let with_itself = run(&format!("report - --against {path} --format json"), ran.out());
-    let is_of_b = |row: &&Value| row["name"] == "run 2 peak-memory";
+    let is_of_b = |row: &&Value| row["name"] == "B peak-memory";
     let changes = with_itself.array("changes");
     assert_eq!(changes.iter().find(is_of_b).unwrap()["difference"]["after"], peak["after"]);
-    run("report - --format keyval", ran.out()).success().stdout(contains("B.faults"));
+    run("report - --format keyval", ran.out()).code(1).stdout(contains("B.faults"));
     run("eval - --expr 'twice=2*faults'", ran.out()).success().stdout(contains("twice"));
 }
 
@@ -122,7 +122,7 @@ fn an_interrupted_comparison_keeps_its_runs_and_passes_no_gate() {
     let args = format!("-w 0 --fail-if 'elapsed<-99%' --format json true {fourth}");
     let result = compare_in(folder.path(), &args).code(128 + 15).json();
     assert_eq!(change(&result, "elapsed")["difference"]["after"]["count"], 3);
-    assert!(result["notes"].to_string().contains("Interrupted after 3 runs"));
+    assert!(result["notes"].to_string().contains("Interrupted after 3 whole rounds"));
 }
 
 #[test]

@@ -82,3 +82,14 @@ fn another_pmus_event_follows_the_groups() {
     let expected = "{cycles},uncore_imc/event=0x4,umask=0x3,name=UNC_M_READS/,msr/tsc/";
     assert_eq!(perf(&args)["events"], expected);
 }
+
+#[test]
+fn the_commands_ask_for_all_cpus_and_for_the_revision_only_where_needed() {
+    let stat = |args| perf(args)["stat"].as_str().unwrap().to_owned();
+    assert!(stat("--cpu skylakex -e cycles,uncore_imc/event=4/").starts_with("perf stat -a -e"));
+    assert!(stat("--cpu skylakex -e cycles,msr/tsc/").starts_with("perf stat -e"));
+    let formula = "cycles if strcmp_cpuid_str(0x410fd493) else instructions";
+    let (_file, path) = file(json!([{"MetricName": "m", "MetricExpr": formula}]).to_string());
+    let needs = |cpu| perf(&format!("--cpu {cpu} --catalog {path} -M m"))["needs_identity"].clone();
+    assert_eq!([needs("neoverse-n2"), needs("0x410fd493")], [true, false]);
+}

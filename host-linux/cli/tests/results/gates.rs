@@ -125,6 +125,17 @@ fn every_format_tells_of_a_failed_gate() {
 }
 
 #[test]
+fn a_change_from_nothing_has_its_unit() {
+    let timed = |value: f64| {
+        let runs = [value; 12];
+        saved([json!({"event": "task-clock", "value": value, "unit": "sec", "runs": runs})])
+    };
+    against(&timed(0.0), &timed(0.0097), "").stdout(contains("+9.70 ms to +9.70 ms"));
+    let changes = against(&timed(0.0), &timed(1.0), "--format json");
+    run("report -", changes.out()).refused("only the changes");
+}
+
+#[test]
 fn names_stay_text_in_markdown() {
     let named = |value| saved([count("a|b <img> *c* [d](e)\n# f", &[value; 3])]);
     let ran = against(&named(1), &named(900), "--format markdown");

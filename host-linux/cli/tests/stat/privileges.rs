@@ -230,3 +230,22 @@ fn times_do_not_make_up_for_counts_nor_counts_for_metrics() {
             .code(status);
     }
 }
+
+#[test]
+fn a_watch_that_may_count_nothing_ends_at_once() {
+    let folder = folder_after(":");
+    if as_user(&folder, "stat -a -e cs -- true").output().unwrap().status.success() {
+        return skip("an ordinary user may count all CPUs");
+    }
+    // The time limit is only there in case it goes on.
+    let ran = as_user(&folder, &format!("{STAT} --timeout 30000")).assert().code(3);
+    assert!(ran.array("samples")[0]["duration"].as_f64() < Some(29.0));
+}
+
+#[test]
+fn metric_only_has_metrics_even_if_only_events_are_named() {
+    if can_count("-e page-faults") {
+        let ran = truecount("stat --metric-only -x, -e page-faults -o - true").assert();
+        ran.success().stdout(contains("page_faults_per_second"));
+    }
+}

@@ -119,7 +119,7 @@ fn list_searches_descriptions_and_names_each_rows_catalog() {
         keys.map(|key| column(&json[args.split(' ').next().unwrap()], key))
     };
     let named = |args| list(args, ["name", "catalog"]);
-    assert_eq!(named("events 'OPEN page'"), [json!(["UNC_NEW.THING"]), json!(["v3"])]);
+    assert_eq!(named("events 'dram OPEN page'"), [json!(["UNC_NEW.THING"]), json!(["v3"])]);
     let described = list("events br_inst_retired.all_branches", ["description", "config"]);
     assert_eq!([&described[0][0], &described[1][0]], ["Every jump", "0xc4"]);
     assert_eq!(described[1].as_array().unwrap().iter().filter(|it| *it == "0xc4").count(), 1);

@@ -50,3 +50,13 @@ fn stat_takes_an_added_metric_and_leaves_its_default_ones_alone() {
     assert_eq!(chosen["samples"][0]["metrics"][0]["value"], 42.0);
     assert_eq!(chosen["machine"]["vendor_source"], home.listed("source")[0]);
 }
+
+#[test]
+fn a_gate_of_compare_finds_an_added_metric() {
+    let home = Home::new();
+    home.write("own.json", json!([metric("mine", "40 + 2")]));
+    home.add("own.json");
+    let result = home.run("compare -r 2 --fail-if 'mine>+1%' --format json true true").json();
+    assert_eq!(result["comparisons"][0]["gates"][0]["verdict"], "pass");
+    assert_eq!(result["machine"]["vendor_source"], home.listed("source")[0]);
+}

@@ -85,9 +85,17 @@ fn another_pmus_event_follows_the_groups() {
 
 #[test]
 fn the_commands_ask_for_all_cpus_and_for_the_revision_only_where_needed() {
-    let stat = |args| perf(args)["stat"].as_str().unwrap().to_owned();
-    assert!(stat("--cpu skylakex -e cycles,uncore_imc/event=4/").starts_with("perf stat -a -e"));
-    assert!(stat("--cpu skylakex -e cycles,msr/tsc/").starts_with("perf stat -e"));
+    let (_file, path) = file(
+        json!([
+            {"EventName": "UNC_M_READS", "EventCode": "0x4", "Unit": "iMC"},
+            {"MetricName": "reads", "MetricExpr": "UNC_M_READS / cycles"},
+            {"MetricName": "ticks", "MetricExpr": "msr@tsc@ / cycles"},
+        ])
+        .to_string(),
+    );
+    let stat = |name| perf(&format!("--cpu skylakex --catalog {path} -M {name}"))["stat"].clone();
+    assert!(stat("reads").as_str().unwrap().starts_with("perf stat -a -e"));
+    assert!(stat("ticks").as_str().unwrap().starts_with("perf stat -e"));
     let formula = "cycles if strcmp_cpuid_str(0x410fd493) else instructions";
     let (_file, path) = file(json!([{"MetricName": "m", "MetricExpr": formula}]).to_string());
     let needs = |cpu| perf(&format!("--cpu {cpu} --catalog {path} -M m"))["needs_identity"].clone();

@@ -34,7 +34,7 @@ pub(crate) struct Counters {
     /// Of all the machine's threads, those that this user may not count.
     pub forbidden_threads: BTreeSet<u32>,
     /// Whether they have been stopped, and not started again.
-    is_stopped: bool,
+    pub is_stopped: bool,
 }
 
 /// What one counter saw in the last interval.

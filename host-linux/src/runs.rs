@@ -10,6 +10,8 @@ use crate::readings::Readings;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Progress {
     Failed,
+    /// Counting was never on in some pass, which would enter a mean as 0.
+    Uncounted,
     /// The user chose this span, so such runs have a mean of their own.
     TimedOut,
     Succeeded,
@@ -22,6 +24,19 @@ impl Progress {
             Some(Failure::Timeout) => Self::TimedOut,
             Some(_) => Self::Failed,
         }
+    }
+}
+
+/// How far a run got, and why no further.
+fn outcome(passes: &[Readings]) -> (Progress, Option<String>) {
+    let failure = failure(passes);
+    match Progress::of(failure) {
+        progress
+            if progress > Progress::Failed && passes.iter().any(|it| it.duration.is_zero()) =>
+        {
+            (Progress::Uncounted, Some("counting was never on".into()))
+        }
+        progress => (progress, failure.map(Failure::to_string)),
     }
 }
 
@@ -39,6 +54,8 @@ pub(crate) struct Runs {
     /// How many runs the sums hold.
     pub kept: u32,
     pub spreads: Spreads,
+    /// How many of the others failed.
+    pub failed: u32,
     /// How many of the others ended in each way.
     left_out: BTreeMap<String, u32>,
 }
@@ -46,16 +63,14 @@ pub(crate) struct Runs {
 impl Runs {
     /// Takes a run's readings for each pass, and its samples.
     pub fn add(&mut self, run: &[Readings], samples: Vec<Sample>) {
-        let (new, old) = (failure(run), failure(&self.sums).cloned());
-        let (progress, so_far) = (Progress::of(new), Progress::of(old.as_ref()));
+        let ((progress, new), (so_far, old)) = (outcome(run), outcome(&self.sums));
         if let Some(old) = old.filter(|_| progress > so_far) {
-            *self.left_out.entry(old.to_string()).or_default() += self.kept;
+            self.leave_out(self.kept, so_far, old);
             (self.sums, self.kept, self.spreads) = Default::default();
         }
         let is_left_out = self.kept > 0 && (progress < so_far || progress == Progress::Failed);
         if let Some(new) = new.filter(|_| is_left_out) {
-            *self.left_out.entry(new.to_string()).or_default() += 1;
-            return;
+            return self.leave_out(1, progress, new);
         }
         self.spreads.add(samples, run.iter().filter_map(|pass| pass.peak_memory).max());
         self.sums.resize(self.sums.len().max(run.len()), Readings::default());
@@ -66,6 +81,11 @@ impl Runs {
             sum.cpu_times = sum.cpu_times.filter(|_| has_times);
         }
         self.kept += 1;
+    }
+
+    fn leave_out(&mut self, runs: u32, progress: Progress, why: String) {
+        *self.left_out.entry(why).or_default() += runs;
+        self.failed += if progress == Progress::Failed { runs } else { 0 };
     }
 
     pub fn notes(&self) -> Vec<String> {
@@ -107,5 +127,17 @@ mod tests {
         assert_eq!(kept(&[STOPPED, FAILED, STOPPED]), (2, 0b101));
         assert_eq!(kept(&[STOPPED, STOPPED, None]), (1, 0b100));
         assert_eq!(kept(&[FAILED, FAILED, FAILED]), (1, 0b001));
+    }
+
+    #[test]
+    fn a_run_in_which_counting_was_never_on_is_left_out_and_is_no_failure() {
+        let mut runs = Runs::default();
+        for seconds in [0, 3, 0, 5] {
+            let mut run = Readings::default();
+            run.duration = Duration::from_secs(seconds);
+            runs.add(&[run], Vec::new());
+        }
+        assert_eq!((runs.kept, runs.failed), (2, 0));
+        assert_eq!(runs.notes(), ["2 of 4 runs are left out: counting was never on."]);
     }
 }

@@ -166,13 +166,18 @@ impl Stat {
     }
 
     /// Starts or resumes counting. A command's own counters first start at its `exec`.
+    /// [`Target::ThisProcess`] cannot resume.
     #[doc(alias = "enable")]
     pub fn start(&mut self) -> io::Result<()> {
         if self.interval_start.is_some() {
             return Ok(());
         }
-        // This process's counters have run since they were attached.
-        if matches!(self.plan.target(), Target::ThisProcess) && self.counted_earlier.is_zero() {
+        if matches!(self.plan.target(), Target::ThisProcess) {
+            // A thread that is being created would miss the request, and stay uncounted.
+            if self.counters.is_stopped {
+                return Err(io::Error::other("a whole process cannot resume: attach it again"));
+            }
+            // The counters have run since they were attached.
             self.counters.update()?;
         }
         self.counters.watch.iter().for_each(ExecWatch::forget_ended);
@@ -184,7 +189,11 @@ impl Stat {
 
     /// Stops counting.
     pub fn stop(&mut self) -> io::Result<()> {
+        let never_started = self.interval_start.is_none() && !self.counters.is_stopped;
         self.counters.stop()?;
+        if never_started && matches!(self.plan.target(), Target::ThisProcess) {
+            self.counters.update()?;
+        }
         self.counted_earlier +=
             self.interval_start.take().map_or(Duration::ZERO, |it| it.elapsed());
         Ok(())
@@ -271,6 +280,11 @@ impl Stat {
             self.runs.add(&run, samples);
         }
         self.runs.kept
+    }
+
+    /// How many runs were left out of the mean because their command failed.
+    pub fn failed_runs(&self) -> u32 {
+        self.runs.failed
     }
 
     /// The last interval, with one sample for each aggregate.

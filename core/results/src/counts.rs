@@ -28,6 +28,9 @@ pub struct Run {
     /// How many runs each value is the mean of, if there were several.
     #[serde(skip_serializing_if = "is_default")]
     pub repeats: Option<u32>,
+    /// How many runs failed, and are therefore not in the mean.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failed_runs: u32,
     /// Where it ran.
     #[serde(skip_serializing_if = "is_default")]
     pub machine: MachineInfo,

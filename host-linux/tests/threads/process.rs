@@ -22,6 +22,18 @@ fn hits_during(meter: &mut Meter, work: impl FnOnce()) -> u64 {
 }
 
 #[test]
+fn a_process_that_was_never_started_counts_nothing_and_cannot_resume() {
+    alone(&HITS, || {
+        let mut stat = Stat::new(request().plan().unwrap());
+        stat.attach(None).unwrap();
+        hit(5);
+        stat.pause().and_then(|()| stat.read()).unwrap();
+        assert!(stat.samples()[0].counts.iter().all(|row| row.value.is_none()));
+        assert!(stat.start().is_err());
+    });
+}
+
+#[test]
 fn threads_count_once_whenever_they_start_and_end() {
     alone(&HITS, || {
         let (early, turn) = (pool(4), Barrier::new(2));

@@ -117,6 +117,8 @@ struct Limited {
     location: String,
     is_count: bool,
     is_of_a_core_type: bool,
+    /// Whether it is a count of user mode, for a gate that names no mode.
+    is_stand_in: bool,
 }
 
 impl Changes<'_> {
@@ -167,13 +169,16 @@ impl Changes<'_> {
             caveats,
             ..Change::new(kind, name, before_value, after_value)
         };
-        for (_, rows) in self.gates.iter_mut().filter(|(gate, _)| shown.is_limited_by(gate, kind)) {
+        for (gate, rows) in
+            self.gates.iter_mut().filter(|(gate, _)| shown.is_limited_by(gate, kind))
+        {
             rows.push(Limited {
                 row: change.clone(),
                 position: is_listed.then_some(self.changes.len()),
                 location: location.to_owned(),
                 is_count: kind == "count",
                 is_of_a_core_type: shown.is_of_a_core_type,
+                is_stand_in: kind == "count" && !gate.has_modes_of(&shown.subject),
             });
         }
         self.changes.extend(is_listed.then_some(change));
@@ -191,22 +196,27 @@ impl Changes<'_> {
             .collect()
     }
 
-    /// Judges the rows of each gate, and marks those that fail.
-    fn judge(&mut self) -> Vec<GateResult> {
+    /// Judges the rows of each gate, and marks those that fail. A command that fails passes none.
+    fn judge(&mut self, has_failures: bool) -> Vec<GateResult> {
         let mut results = Vec::new();
         for (gate, rows) in &self.gates {
             let has_values = |it: &Limited| !it.row.before.is_null() && !it.row.after.is_null();
             let by_location = rows.iter().into_group_map_by(|row| &row.location);
             // A sum stands for its core types, and a program need not have run on every type.
             let is_needed = |row: &&Limited| {
+                let rank = |it: &Limited| (it.is_stand_in, it.is_of_a_core_type);
                 let stands_for_it = |other: &&Limited| match row.is_count {
-                    true => !other.is_of_a_core_type,
-                    false => has_values(other) && !has_values(row),
+                    true => rank(other) < rank(row),
+                    false => row.is_of_a_core_type && has_values(other) && !has_values(row),
                 };
-                !row.is_of_a_core_type || !by_location[&row.location].iter().any(stands_for_it)
+                !by_location[&row.location].iter().any(stands_for_it)
             };
             for Limited { row, position, .. } in rows.iter().filter(is_needed) {
-                let result = gate.judge(row);
+                let mut result = gate.judge(row);
+                if has_failures && result.verdict == Verdict::Pass {
+                    let why = "the command failed in some or all of its runs".to_owned();
+                    result = gate.result(&row.name, Verdict::Inconclusive, why);
+                }
                 if let Some(position) = position {
                     self.changes[*position].regression |= result.verdict == Verdict::Fail;
                 }
@@ -323,7 +333,10 @@ impl Comparison {
             let notes = histories[side].run.notes.iter().cloned();
             notes.chain(found.unlisted[side].take_rest()).collect()
         });
-        let (caveats, gates) = (found.attributed(lines), found.judge());
+        let mut failures = facts.iter().flatten().filter_map(|run| run.failure.as_ref());
+        let has_failures = failures.any(|failure| *failure != Failure::Timeout)
+            || histories.iter().any(|history| history.run.failed_runs > 0);
+        let (caveats, gates) = (found.attributed(lines), found.judge(has_failures));
         Self { gates, sides: sides.clone(), ..Self::new(against, found.changes, caveats) }
     }
 

@@ -95,7 +95,7 @@ impl Gate {
     }
 
     /// Whether it limits the event, under any of its generic names. A gate that names no mode
-    /// takes any, since an ordinary user's `cycles` is counted as `cycles:u`.
+    /// also takes user mode, since an ordinary user's `cycles` is counted as `cycles:u`.
     pub fn limits_event(&self, event: &str) -> bool {
         let (own, other) = (EventName::new(&self.name), EventName::new(event));
         let code = |name: &EventName| Catalog::PORTABLE.event(&name.body).ok().map(|it| it.code);
@@ -104,7 +104,13 @@ impl Gate {
         is_same
             && (own.pmu == other.pmu || own.pmu.is_empty())
             && (own.core_type == other.core_type || own.core_type.is_none())
-            && (own.modifiers == other.modifiers || own.modifiers.is_empty())
+            && (own.modifiers == other.modifiers
+                || own.modifiers.is_empty() && other.modifiers == "u")
+    }
+
+    /// Whether the event is counted in exactly the modes that the gate names.
+    pub fn has_modes_of(&self, event: &str) -> bool {
+        EventName::new(&self.name).modifiers == EventName::new(event).modifiers
     }
 
     pub(super) fn result(&self, name: &str, verdict: Verdict, why: String) -> GateResult {
@@ -125,7 +131,11 @@ impl Gate {
         // Any change from 0 is beyond every percentage.
         let limit = if is_share { self.percent / 100.0 + ROUNDING } else { 0.0 };
         let is_beyond = if self.is_rise { change > limit } else { change < -limit };
-        let change = signed(change, is_share);
+        let change = match change {
+            _ if is_share => signed(change),
+            0.0 => "no change".to_owned(),
+            _ => "a change from 0".to_owned(),
+        };
         match &row.difference {
             _ if !is_beyond => result(Verdict::Pass, format!("{change} is within the limit")),
             None => result(
@@ -169,6 +179,7 @@ mod tests {
         assert!(limits("cycles", "cpu-cycles:u") && limits("Faults", "page-faults"));
         assert!(limits("cycles:u", "cpu_atom/cycles/u"));
         assert!(!limits("cycles:k", "cycles:u") && !limits("cycles:u", "cycles"));
+        assert!(!limits("cycles", "cycles:k"));
         assert!(!limits("cpu_core/cycles/", "cpu_atom/cycles/") && !limits("a", "b"));
     }
 }

@@ -187,21 +187,20 @@ fn student_interval(sides: [&Runs; 2], is_ratio: bool) -> [f64; 2] {
     [to - from - margin, to - from + margin]
 }
 
-/// A change or an end of its interval, with its sign. It is 0 only if it is so exactly.
-pub(crate) fn signed(value: f64, is_share: bool) -> String {
-    let (value, unit) = if is_share { (100.0 * value, "%") } else { (value, "") };
+/// A share as a percentage with its sign. It is 0 only if it is so exactly.
+pub(crate) fn signed(share: f64) -> String {
+    let value = 100.0 * share;
     let decimals = match value.abs() {
-        0.0 => return format!("0{unit}"),
-        1e9.. | ..1e-9 => return format!("{value:+.1e}{unit}"),
+        0.0 => return "0%".to_owned(),
+        1e9.. | ..1e-9 => return format!("{value:+.1e}%"),
         // A fall of almost everything must not read as all of it.
-        99.9..100.0 if is_share => return format!("{:+}%", 99.9_f64.copysign(value)),
-        _ if !is_share && value.fract() == 0.0 => 0,
+        99.9..100.0 => return format!("{:+}%", 99.9_f64.copysign(value)),
         100.0.. => 0,
         10.0.. => 1,
         0.1.. => 2,
         small => 1 + (-small.log10()).ceil() as usize,
     };
-    format!("{value:+.decimals$}{unit}")
+    format!("{value:+.decimals$}%")
 }
 
 #[cfg(test)]
@@ -307,6 +306,6 @@ mod tests {
     fn a_change_is_never_rounded_to_none_or_all() {
         let shares = [0.0, 2e-6, 0.0302, -0.5, -0.999_95, 12.34];
         let expected = ["0%", "+0.00020%", "+3.02%", "-50.0%", "-99.9%", "+1234%"];
-        assert_eq!(shares.map(|share| signed(share, true)), expected);
+        assert_eq!(shares.map(signed), expected);
     }
 }

@@ -112,6 +112,7 @@ impl<'de, E: From<Error>> Visitor<'de> for &mut Document<'_, '_, E> {
                 "target" => self.run.target = map.next_value()?,
                 "commands" => self.run.commands = map.next_value()?,
                 "fail_if" => self.run.fail_if = map.next_value()?,
+                "failed_runs" => self.run.failed_runs = map.next_value()?,
                 "repeats" => self.run.repeats = map.next_value()?,
                 "machine" => self.run.machine = map.next_value()?,
                 "notes" => self.run.notes = map.next_value()?,

@@ -101,7 +101,7 @@ fn spread(runs: &Runs, unit: &str) -> String {
         _ if runs.center() == 0.0 => quantities([runs.deviation; 2], unit, false)[0].clone(),
         share @ 1.0.. => format!("{:.0}%", 100.0 * share),
         share @ 0.001.. => format!("{:.1}%", 100.0 * share),
-        share => signed(share, true).trim_start_matches('+').to_owned(),
+        share => signed(share).trim_start_matches('+').to_owned(),
     }
 }
 
@@ -110,7 +110,7 @@ fn cells(change: &Change) -> [String; 6] {
     let [before, after] = if let Some(difference) = &change.difference {
         let [before, after] = [&difference.before, &difference.after];
         let with_sign = |value: f64| match difference.relative {
-            true => signed(value, true),
+            true => signed(value),
             false => {
                 let [quantity, _] = quantities([value; 2], &change.unit, false);
                 if value > 0.0 { format!("+{quantity}") } else { quantity }
@@ -139,7 +139,7 @@ fn cells(change: &Change) -> [String; 6] {
             format!("{other} ± {}", spread(after, &change.unit)),
         ]
     } else {
-        amount.extend(change.relative().map(|share| signed(share, true)));
+        amount.extend(change.relative().map(signed));
         let sides = [&change.before, &change.after];
         let texts = quantities(sides.map(|side| side.as_f64().unwrap_or(0.0)), &change.unit, true);
         [0, 1].map(|side| if sides[side].is_null() { "-".to_owned() } else { texts[side].clone() })

@@ -197,5 +197,8 @@ impl Args {
 fn is_measured(gate: &Gate, plan: &Plan) -> bool {
     gate.limits_usage()
         || plan.metrics().any(|(info, _)| gate.limits_metric(&info.name))
-        || plan.events().iter().any(|event| gate.limits_event(event.name()))
+        || plan
+            .events()
+            .iter()
+            .any(|it| gate.limits_event(it.spec()) && gate.has_modes_of(it.spec()))
 }

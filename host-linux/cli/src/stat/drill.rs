@@ -97,7 +97,9 @@ fn run_levels(
         run.repeats = run.repeats.or(level.repeats);
         let stop = match &error {
             Some(_) => Stop::Error,
-            None if runner.supervisor.interruption.is_some() => Stop::Interrupted,
+            None if runner.supervisor.interruption.is_some() || runner.was_stopped => {
+                Stop::Interrupted
+            }
             None if runner.status != 0 => Stop::FailedOnce,
             None => {
                 drill.add(&runner.stat);

@@ -88,6 +88,7 @@ pub fn run(args: Args) -> Result<Status> {
     } else {
         run.notes = on_trust;
         run_error = repeat(&mut runner, &mut run)?;
+        run.failed_runs = runner.stat.failed_runs();
         run.notes.splice(..0, runner.stat.notes());
         args.output.samples(&run, delivery)
     };

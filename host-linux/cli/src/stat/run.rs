@@ -34,6 +34,8 @@ pub struct Runner<'a> {
     pub output_error: Option<anyhow::Error>,
     /// What went wrong in a pass whose counts still stand. No further pass is made.
     pub late_error: Option<anyhow::Error>,
+    /// Whether `stop` of `--control` ended a pass.
+    pub was_stopped: bool,
 }
 
 /// Why counting ended.
@@ -49,7 +51,16 @@ enum End {
 
 impl<'a> Runner<'a> {
     pub fn new(args: &'a Args, stat: Stat, supervisor: Supervisor, control: Control) -> Self {
-        Self { args, stat, supervisor, control, status: 0, output_error: None, late_error: None }
+        Self {
+            args,
+            stat,
+            supervisor,
+            control,
+            status: 0,
+            output_error: None,
+            late_error: None,
+            was_stopped: false,
+        }
     }
 
     /// Counts once, between `--pre` and `--post`.
@@ -172,6 +183,7 @@ impl<'a> Runner<'a> {
             // As in perf, commands wait until the delay is over.
             let listens = enable_at.is_none();
             if listens && self.obey()? && command.is_none() {
+                self.was_stopped = true;
                 break;
             }
             let look_at = self.args.target.names_tasks().then(|| now + WATCH_PERIOD);

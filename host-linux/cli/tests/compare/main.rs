@@ -135,6 +135,19 @@ fn an_event_that_is_not_counted_gives_status_3() {
 }
 
 #[test]
+fn a_saved_result_tells_a_gate_of_the_runs_that_failed() {
+    if !may_count() {
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let stat = "stat -r 3 -e page-faults --format json -o - -- mkdir once";
+    let saved = truecount(stat).current_dir(&folder).assert();
+    assert_eq!(saved.json()["failed_runs"], 2);
+    let (_file, path) = file(saved.out());
+    run(&format!("report - --against {path} --fail-if 'faults>+2%'"), saved.out()).code(3);
+}
+
+#[test]
 fn a_gate_may_name_a_metric_that_was_not_asked_for() {
     if may_count() {
         let ran = compare("-r 2 --fail-if 'CPUS_utilized>+100000%' true true");

@@ -52,6 +52,11 @@ fn what_was_not_counted_passes_no_gate() {
     let mut crashed = counted.clone();
     crashed["samples"][0]["failure"] = json!({"kind": "signal", "name": "SIGSEGV"});
     against(&counted, &crashed, "--fail-if 'cs>+2%'").code(3);
+    let (mut mostly_failed, mut failed) = (counted.clone(), counted.clone());
+    mostly_failed["failed_runs"] = 11.into();
+    failed["samples"][0]["failure"] = json!({"kind": "status", "code": 1});
+    against(&counted, &mostly_failed, "--fail-if 'cs>+2%'").code(3);
+    against(&failed, &failed, "--fail-if 'cs>+2%'").code(3);
     // A failure is the more useful answer.
     gated(&[100; 12], &[200; 12], "--fail-if 'cs>+2%'").code(1);
 }
@@ -71,6 +76,15 @@ fn single_runs_have_unknown_noise_and_saved_means_have_their_standard_error() {
     let ran = against(&mean(100, 0.001), &mean(105, 0.001), "--fail-if 'cs>+2%'");
     ran.code(1).stdout(contains("the mean of 10 runs"));
     against(&mean(100, 0.02), &mean(105, 0.02), "--fail-if 'cs>+2%'").success();
+}
+
+#[test]
+fn a_gate_takes_user_mode_only_for_want_of_all_modes_and_never_the_kernels() {
+    let of = |rows: &[(&str, u64)]| saved(rows.iter().map(|&(name, n)| count(name, &[n; 12])));
+    let status = |before, after| against(&of(before), &of(after), "--fail-if 'cycles>+2%'");
+    status(&[("cycles:u", 100)], &[("cycles:u", 200)]).code(1);
+    status(&[("cycles:k", 100)], &[("cycles:k", 100)]).code(3);
+    status(&[("cycles:u", 10), ("cycles", 900)], &[("cycles:u", 20), ("cycles", 910)]).success();
 }
 
 #[test]

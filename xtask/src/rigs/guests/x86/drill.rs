@@ -106,12 +106,13 @@ pub fn cases() -> Vec<Case> {
                     omits(printed, &[OF_MEMORY, OF_RETIRING].concat())
                 },
             ),
+            // The reference clock ticks in whole steps, so user space must run in long stretches.
             boot.case(
                 format!("drill-down on {cpu}: the frequency leaves out idle time and the kernel"),
                 format!(
                     "{STAT} -- coin; {STAT} -a -M clock_frequency -- sleep 0.2
                      sysctl -qw kernel.perf_event_paranoid=2
-                     su user -c '{STAT} -- dd if=/dev/zero of=/dev/null count=2000'"
+                     su user -c '{STAT} -- dd if=/dev/zero of=/dev/null bs=256k count=8'"
                 ),
                 frequency_is_right,
             ),

@@ -19,7 +19,7 @@ use crate::{Absence, Caveat, Failure, History, Number, Reason, Sample, Usage, Ve
 
 const FAILURE: &str = "failure";
 /// The kernel gives a program the peak of the process that it replaced, if that is higher.
-const HIDDEN_PEAK: &str = "it is hidden by that of the process that started the command";
+const HIDDEN_PEAK: &str = "too small to tell from that of the process that starts the command";
 /// Two parts of runs are equally long if their times differ by less than this share, plus the
 /// seconds by which the scheduler may delay the end of one.
 const SAME_LENGTH: f64 = 0.02;

@@ -1,4 +1,4 @@
-//! How often the gate of `compare` is wrong, with its default settings, while every CPU is busy.
+//! How often the gate of `compare` is wrong while every CPU is busy.
 
 use std::hint::black_box;
 use std::num::NonZero;
@@ -17,21 +17,28 @@ use crate::tools;
 const SOURCE: &str = "xtask/src/rigs/compare/work.s";
 
 pub fn cases() -> Vec<Case> {
-    vec![
-        Case::new("a 2% gate on task-clock fails at most once in 100 runs of one program", || {
+    let with_itself = |(runs, options, seconds): (&str, &'static [&str], u32)| {
+        Case::new(format!("a 2% gate on task-clock fails at most once in 100, {runs}"), move || {
             let program = program(1000, 3_000_000)?;
-            let failures = failures(100, "task-clock>+2%", [program.clone(), program])?;
+            let failures = failures(100, "task-clock>+2%", options, [program.clone(), program])?;
             ensure!(failures <= 1, "it failed {failures} times");
             Ok(())
         })
-        .takes_seconds(320),
+        .takes_seconds(seconds)
+    };
+    // A slow program gets only 12 runs, whose medians often differ by more than the limit.
+    let settings = [("by default", &[][..], 320), ("with 12 runs", &["-r", "12"], 30)];
+    let mut cases = Vec::from(settings.map(with_itself));
+    cases.push(
         Case::new("3% more page faults fail a 2% gate 20 times in 20", || {
-            let failures = failures(20, "page-faults>+2%", [program(1000, 1)?, program(1030, 1)?])?;
+            let programs = [program(1000, 1)?, program(1030, 1)?];
+            let failures = failures(20, "page-faults>+2%", &[], programs)?;
             ensure!(failures == 20, "it failed {failures} times");
             Ok(())
         })
         .takes_seconds(70),
-    ]
+    );
+    cases
 }
 
 /// Builds a program that takes that many page faults, and twice `loops` instructions.
@@ -44,14 +51,19 @@ pub fn program(pages: u32, loops: u32) -> Result<PathBuf> {
 }
 
 /// In how many of the comparisons the gate fails.
-fn failures(comparisons: usize, gate: &str, programs: [PathBuf; 2]) -> Result<usize> {
+fn failures(
+    comparisons: usize,
+    gate: &str,
+    options: &[&str],
+    programs: [PathBuf; 2],
+) -> Result<usize> {
     may_count()?;
     let (sh, truecount) = (tools::shell()?, tools::truecount()?);
     let programs = programs.map(|path| format!("'{}'", path.display()));
     let compare = || {
         let programs = &programs;
         let command = cmd!(sh, "{truecount} compare --fail-if {gate} --format json {programs...}");
-        let output = command.ignore_status().output()?;
+        let output = command.args(options).ignore_status().output()?;
         ensure!(matches!(output.status.code(), Some(0 | 1)), "{output:?}");
         let result: Value = serde_json::from_slice(&output.stdout)?;
         let mut changes = result["comparisons"][0]["changes"].as_array().into_iter().flatten();

@@ -85,7 +85,7 @@ fn compile(generate: &[OsString], sources_and_flags: &[&str]) -> Result<TempPath
     tools::without_warnings(cmd!(sh, "{truecount} generate --lang c -o {header} {generate...}"))?;
     cmd!(
         sh,
-        "gcc {STRICT...} -I {include} -I {folder} {sources_and_flags...} {archive} -o {program}"
+        "gcc {STRICT...} -I {folder} -I {include} {sources_and_flags...} {archive} -o {program}"
     )
     .quiet()
     .run()?;

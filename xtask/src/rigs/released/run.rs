@@ -59,7 +59,7 @@ fn c_kernel(sh: &Shell, source: &Path) -> Result<PathBuf> {
         .args(["-Wl,--gc-sections,--build-id=none,-z,noexecstack", "-T", "../boot/link.ld"])
         // Older compilers only warn of a call that does not match its declaration.
         .args(["-Werror=implicit-function-declaration", "-Werror=incompatible-pointer-types"])
-        // Someone may have left a header of the same name beside the library.
+        // The docs' example leaves a header of the same name beside the library.
         .args([Path::new("-I"), generated, Path::new("-I"), folder])
         .args([source, Path::new("../boot/boot.s"), archive, Path::new("-o"), &kernel])
         .quiet()

@@ -1,18 +1,18 @@
 //! Gathers rows into samples: one for each interval and scope.
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use truecount_core::catalog::Catalog;
 
 use super::Consumer;
+use super::appended::split_appended_runs;
 use super::clocks::{self, Clock, Evidence, Source, counted_duration};
 use super::intervals::{Timing, recorded_length};
 use super::margin;
 use super::names::{Names, is_equal};
 use super::notice::Death;
+use super::open_sample::Open;
 use super::row::{Origin, Row};
 use crate::{
     Absence, Caveat, CountRow, Error, Failure, MetricRow, Number, Problem, Reason, Run, Sample,
@@ -41,47 +41,6 @@ pub struct Table {
     seen: HashMap<(usize, Text), usize>,
     /// The index of the sample of each row since the last break, or since the start.
     since_pause: Vec<usize>,
-}
-
-/// A sample that is being read.
-#[derive(Default)]
-struct Open {
-    sample: Sample,
-    /// Its number, if the file gives one.
-    number: Option<u64>,
-    /// How many rows it has. Any further ones are an earlier interval's, and mostly have the names
-    /// that come next. Overwriting those saves an atomic operation on each name, and another to drop it.
-    rows: usize,
-}
-
-impl Open {
-    fn counts(&self) -> &[CountRow] {
-        &self.sample.counts[..self.rows]
-    }
-
-    /// The sample with only its own rows.
-    fn trimmed(&mut self) -> &mut Sample {
-        self.sample.counts.truncate(self.rows);
-        &mut self.sample
-    }
-
-    /// Adds a row with these names. The caller sets its other fields.
-    #[inline(always)]
-    fn next_row(&mut self, event: &Text, unit: &Text) -> &mut CountRow {
-        let counts = &mut self.sample.counts;
-        match counts.get_mut(self.rows) {
-            Some(row) if Arc::ptr_eq(&row.event, event) && Arc::ptr_eq(&row.unit, unit) => {}
-            Some(row) => (row.event, row.unit) = (event.clone(), unit.clone()),
-            None => push_named(counts, event, unit),
-        }
-        self.rows += 1;
-        &mut counts[self.rows - 1]
-    }
-}
-
-#[cold]
-fn push_named(counts: &mut Vec<CountRow>, event: &Text, unit: &Text) {
-    counts.push(CountRow { event: event.clone(), unit: unit.clone(), ..CountRow::default() });
 }
 
 #[derive(Default)]
@@ -527,34 +486,4 @@ impl Assembler {
 
 fn split_modifiers(name: &str) -> [&str; 2] {
     name.split_at(name.find(':').unwrap_or(name.len())).into()
-}
-
-/// Splits runs of `perf stat -x 2>>FILE` where the list of events repeats, as nothing marks them.
-fn split_appended_runs(samples: Vec<Sample>) -> Vec<Vec<Sample>> {
-    let runs = repetitions(&samples[0]);
-    if runs == 1 || samples.iter().any(|sample| repetitions(sample) != runs) {
-        return vec![samples];
-    }
-    let mut split = vec![Vec::new(); runs];
-    for mut sample in samples {
-        let counts = std::mem::take(&mut sample.counts);
-        for (run, counts) in split.iter_mut().zip(counts.chunks(counts.len() / runs)) {
-            run.push(Sample { counts: counts.to_vec(), ..sample.clone() });
-        }
-    }
-    split
-}
-
-/// How many times the same list of events is repeated in the rows.
-fn repetitions(sample: &Sample) -> usize {
-    let rows = &sample.counts;
-    // perf may count one event twice, but a typed row with its own duration is a run.
-    let is_timed = sample.duration.is_some() && rows[0].running.is_none();
-    let repeats_after =
-        |period: usize| rows.iter().zip(&rows[period..]).all(|(a, b)| a.event == b.event);
-    let mut periods = (1..=rows.len() / 2).filter(|&period| rows.len().is_multiple_of(period));
-    match periods.find(|&period| repeats_after(period)) {
-        Some(period) if period > 1 || is_timed => rows.len() / period,
-        _ => 1,
-    }
 }

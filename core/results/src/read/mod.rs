@@ -1,5 +1,6 @@
 //! Reads recordings, saved results and serial logs.
 
+mod appended;
 mod assemble;
 mod batches;
 mod cells;
@@ -13,6 +14,7 @@ mod margin;
 mod names;
 mod notice;
 mod number;
+mod open_sample;
 mod own_csv;
 mod perf_json;
 mod perf_separated;

@@ -96,7 +96,12 @@ pub fn cases() -> Vec<Case> {
                 },
             ),
             boot.case(
-                format!("drill-down on {cpu}: random branches end at mispredictions"),
+                match cpu {
+                    "amdzen4" => format!(
+                        "drill-down on {cpu}: one path of random branches ends at mispredictions"
+                    ),
+                    _ => format!("drill-down on {cpu}: random branches end at mispredictions"),
+                },
                 format!("{STAT} --drill-down -- coin"),
                 move |printed| {
                     match cpu {
